@@ -1,6 +1,6 @@
 """BERT (Devlin et al. 2019) with classifier and masked-LM heads.
 
-RoBERTa, XLM-R, DistilBERT and MiniLM differ from it only in the fields of `Architecture`.
+RoBERTa, XLM-R, DistilBERT, MiniLM and MPNet differ from it only in the fields of `Architecture`.
 Dropout is on exactly when a call is given a key.
 """
 
@@ -14,7 +14,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from .attention import Attention
 from .blocks import INIT, FeedForward, Key, dense, dropout, gelu, split, tied_logits
 from .layout import Layout
+from .positions import distance_buckets
 from .tokenizer import Tokenizer
+
+_REACH = 128  # MPNet tells no larger distances apart.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,6 +27,7 @@ class Architecture:
     Attributes:
         first_position: The row of the position table that a first token uses; 2 in RoBERTa.
         segments: Rows in the segment table; 0 in DistilBERT, which has none.
+        distances: Rows in MPNet's table of attention biases, by the offset between two tokens.
         head_activation: The classifier's activation, by its name in `jax.nn`.
         dtype: The precision of matrix products. Weights, norms and softmaxes stay float32.
     """
@@ -36,6 +40,7 @@ class Architecture:
     positions: int = 512
     first_position: int = 0
     segments: int = 2
+    distances: int | None = None
     epsilon: float = 1e-12
     dropout: float = 0.1
     attention_dropout: float = 0.1
@@ -68,9 +73,10 @@ class Layer(nnx.Module):
         context: Float[Array, "lane slot hidden"],
         visible: Bool[Array, "lane query slot"],
         key: Key,
+        bias: Float[Array, "lane head query slot"] | None = None,
     ) -> Float[Array, "lane query hidden"]:
         keys = split(key, 3)
-        attended = self.attention(x, context, visible, keys[0])
+        attended = self.attention(x, context, visible, keys[0], bias)
         x = self.attention_norm(x + dropout(keys[1], attended, self.rate))
         return self.output_norm(x + dropout(keys[2], self.feed_forward(x), self.rate))
 
@@ -86,6 +92,8 @@ class Encoder(nnx.Module):
         self.segments = table(arch.segments) if arch.segments else None
         self.norm = _norm(arch, rngs)
         self.stack = nnx.List([Layer(arch, rngs) for _ in range(arch.depth)])
+        if arch.distances:
+            self.distances = nnx.Embed(arch.distances, arch.heads, embedding_init=INIT, rngs=rngs)
 
     def embed(
         self,
@@ -132,11 +140,21 @@ class Encoder(nnx.Module):
 
         Attention reads only the slots that are `seen`, by default all of a row's.
         """
-        visible = layout.together(seen)
+        visible, bias = layout.together(seen), self.bias(layout.position, layout.position)
         keys = split(key, self.arch.depth)
         for index in range(self.arch.depth)[start:stop]:
-            x = self.stack[index](x, x, visible, keys[index])
+            x = self.stack[index](x, x, visible, keys[index], bias)
         return x
+
+    def bias(
+        self, queries: Int[ArrayLike, "lane query"], slots: Int[ArrayLike, "lane slot"]
+    ) -> Float[Array, "lane head query slot"] | None:
+        """What every layer adds to its attention scores, for tokens at these positions."""
+        if not self.arch.distances:
+            return None
+        offsets = jnp.expand_dims(slots, 1) - jnp.expand_dims(queries, 2)
+        buckets = distance_buckets(offsets, self.arch.distances, _REACH, causal=False)
+        return jnp.moveaxis(self.distances(buckets), -1, 1)
 
 
 class Classifier(nnx.Module):
@@ -208,7 +226,8 @@ class Classifier(nnx.Module):
         context = x.reshape(1, -1, x.shape[-1])
         visible = jnp.arange(len(layout.first))[:, None] == layout.row.reshape(1, 1, -1)
         visible = visible if seen is None else visible & seen.ravel()
-        return self.encoder.stack[-1](context[:, layout.first], context, visible, key)[0]
+        bias = self.encoder.bias(jnp.zeros((1, 1), int), layout.position.reshape(1, -1))
+        return self.encoder.stack[-1](context[:, layout.first], context, visible, key, bias)[0]
 
     def classify(
         self, pooled: Float[Array, "row hidden"], key: Key = None

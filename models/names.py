@@ -104,8 +104,27 @@ DISTILBERT = Family(
     },
     unused=rf"{_BUFFERS}|vocab_projector\.weight|qa_outputs\..*",
 )
+MPNET = dataclasses.replace(
+    ROBERTA,
+    prefix="mpnet.",
+    modules={
+        **ROBERTA.modules,
+        "encoder.distances": "encoder.relative_attention_bias",
+        "encoder.stack.{}.attention.query": "encoder.layer.{}.attention.attn.q",
+        "encoder.stack.{}.attention.key": "encoder.layer.{}.attention.attn.k",
+        "encoder.stack.{}.attention.value": "encoder.layer.{}.attention.attn.v",
+        "encoder.stack.{}.attention.output": "encoder.layer.{}.attention.attn.o",
+        "encoder.stack.{}.attention_norm": "encoder.layer.{}.attention.LayerNorm",
+    },
+)
 
-FAMILIES = {"bert": BERT, "roberta": ROBERTA, "xlm-roberta": ROBERTA, "distilbert": DISTILBERT}
+FAMILIES = {
+    "bert": BERT,
+    "roberta": ROBERTA,
+    "xlm-roberta": ROBERTA,
+    "distilbert": DISTILBERT,
+    "mpnet": MPNET,
+}
 """The encoders, by `model_type` in config.json."""
 
 

@@ -26,7 +26,7 @@ def load_architecture(
             "bidirectional encoders with 'gelu' and 'absolute' positions are supported."
         )
     try:
-        read = _distilbert_architecture if config["model_type"] == "distilbert" else _architecture
+        read = _READERS.get(config["model_type"], _architecture)
         arch = dataclasses.replace(read(config), dtype=dtype)
     except KeyError as error:
         raise UserError(f"The config.json of {name} lacks the key {error}.") from error
@@ -50,13 +50,17 @@ def load_classifier(
     With `classes`, the output layer is new, and so is the pooler if the checkpoint has none.
     Without, the checkpoint must be a fine-tuned classifier, and is loaded whole.
     """
-    arch = load_architecture(name, dropout=dropout, dtype=dtype)
-    weights = _weights(name)
-    if classes is None:
-        count = len(weights.read(("output", "bias")))
-        return weights.fill(nnx.eval_shape(lambda: Classifier(arch, count, nnx.Rngs(0))))
-    new = ["output"] if weights.has(("pooler", "bias")) else ["output", "pooler"]
-    shell = nnx.eval_shape(lambda: Classifier(arch, classes, nnx.Rngs(0)))
+    return classifier_on(load_encoder(name, dropout=dropout, dtype=dtype), name, classes, seed)
+
+
+def classifier_on(encoder: Encoder, name: str, classes: int | None, seed: int) -> Classifier:
+    """`load_classifier`, for a caller that has the encoder of `name` already. It is shared."""
+    weights, new = _weights(name), []
+    if classes is not None:
+        new = ["output"] if weights.has(("pooler", "bias")) else ["output", "pooler"]
+    count = classes or len(weights.read(("output", "bias")))
+    shell = nnx.eval_shape(lambda: Classifier(encoder.arch, count, nnx.Rngs(0)))
+    shell.encoder = encoder
     return weights.fill(shell, new=new, seed=seed)
 
 
@@ -91,9 +95,12 @@ def checked_tokenizer(name: str) -> Tokenizer:
     return tokenizer
 
 
-def load_encoder(name: str, depth: int) -> Encoder:
-    """The lowest `depth` layers of a pretrained encoder."""
-    arch = load_architecture(name)
+def load_encoder(
+    name: str, depth: int | None = None, *, dropout: float | None = None, dtype: str = "float32"
+) -> Encoder:
+    """A pretrained encoder, or its lowest `depth` layers."""
+    arch = load_architecture(name, dropout=dropout, dtype=dtype)
+    depth = arch.depth if depth is None else depth
     if not 0 < depth <= arch.depth:
         raise UserError(f"{name} has layers 1 to {arch.depth}, so it cannot give layer {depth}.")
     lower = dataclasses.replace(arch, depth=depth)
@@ -134,6 +141,14 @@ def _distilbert_architecture(config: dict[str, Any]) -> Architecture:
         head_dropout=config.get("seq_classif_dropout", 0.2),
         head_activation="relu",
     )
+
+
+def _mpnet_architecture(config: dict[str, Any]) -> Architecture:
+    distances = config.get("relative_attention_num_buckets", 32)
+    return dataclasses.replace(_architecture(config), segments=0, distances=distances)
+
+
+_READERS = {"distilbert": _distilbert_architecture, "mpnet": _mpnet_architecture}
 
 
 def _weights(name: str) -> Weights:

@@ -20,6 +20,7 @@ _CLASSES = {
     "roberta": "Roberta",
     "xlm-roberta": "XLMRoberta",
     "distilbert": "DistilBert",
+    "mpnet": "MPNet",
 }
 
 
@@ -46,6 +47,14 @@ def save_classifier(
         "label2id": {name: number for number, name in enumerate(classes)},
     }
     (folder / "config.json").write_text(json.dumps(config, indent=2))
+    _save_tokenizer(folder, base, max_length)
+
+
+def copy_encoder(folder: Path, base: str, max_length: int) -> None:
+    """The checkpoint `base` as it is, for a model that has left it frozen."""
+    source = model_folder(base)
+    for file in [source / "config.json", *source.glob("model*.safetensors")]:
+        shutil.copyfile(file, folder / file.name)
     _save_tokenizer(folder, base, max_length)
 
 

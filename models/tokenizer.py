@@ -141,12 +141,18 @@ def load_tokenizer(name: str) -> Tokenizer:
 
     single, pair = specials(backend.encode("a")), specials(backend.encode("a", "b"))
     pad_id, unknown_id, mask_id = (
-        next((index for index in map(backend.token_to_id, names) if index is not None), None)
-        for names in (("[PAD]", "<pad>"), ("[UNK]", "<unk>"), ("[MASK]", "<mask>"))
+        _special(backend, f"[{name.upper()}]", f"<{name}>") for name in ("pad", "unk", "mask")
     )
     if (len(single), len(pair)) != (2, 3) or pad_id is None or unknown_id is None:
         raise UserError(f"The tokenizer of {name} has other special tokens than BERT or RoBERTa.")
     return Tokenizer(backend, single, pair, pad_id, unknown_id, mask_id)
+
+
+def _special(backend: tokenizers.Tokenizer, *names: str) -> int | None:
+    """MPNet's vocabulary has both BERT's and RoBERTa's names, and declares those that it uses."""
+    known = [index for index in map(backend.token_to_id, names) if index is not None]
+    declared = [index for index in known if index in backend.get_added_tokens_decoder()]
+    return next(iter(declared or known), None)
 
 
 def _backend(name: str) -> tokenizers.Tokenizer:

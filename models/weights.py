@@ -72,9 +72,11 @@ class Weights:
     def fill(
         self, shell: Model, within: tuple[str, ...] = (), new: Iterable[str] = (), seed: int = 0
     ) -> Model:
-        """Fills `shell` in place. The linear layers named in `new` start at random instead."""
+        """Fills what `shell` lacks, in place. The linear layers in `new` start at random."""
         keys = {module: jax.random.fold_in(jax.random.key(seed), i) for i, module in enumerate(new)}
         for path, parameter in nnx.to_flat_state(nnx.state(shell, nnx.Param)):
+            if not isinstance(parameter.get_value(), jax.ShapeDtypeStruct):
+                continue
             shape = parameter.shape
             if path[0] in keys:
                 value = INIT(keys[path[0]], shape) if path[-1] == "kernel" else jnp.zeros(shape)
