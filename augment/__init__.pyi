@@ -1,7 +1,7 @@
 from .base import Augmentation, per_row
 from .batch import Batch, Role
 from .combinators import chain, maybe, one_of, with_donors, with_originals, without_originals
-from .controls import duplicate
+from .controls import duplicate, label_smoothing
 from .easy import aeda, eda, eda_delete, eda_insert, eda_replace, eda_swap, synonym
 from .editing import edit_words
 from .interpolation import embedmix, tmix
@@ -30,6 +30,7 @@ __all__ = [
     "eda_swap",
     "edit_words",
     "embedmix",
+    "label_smoothing",
     "loss_weights",
     "maybe",
     "mix_labels",

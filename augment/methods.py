@@ -37,12 +37,14 @@ class Method:
         factory: Its name in `textgraft.augment`. It takes what it needs, then its options. With
             a module before it, it is a `Writer`, which takes only options.
         adds: Its rows go beside the originals, rather than in their place.
+        soft: It gives rows soft labels.
     """
 
     factory: str
     adds: bool
     description: str
     need: Need | None = None
+    soft: bool = False
 
     @property
     def writes(self) -> bool:
@@ -50,13 +52,22 @@ class Method:
         return "." in self.factory
 
     @property
+    def control(self) -> bool:
+        """Whether it leaves every text as it is."""
+        return self.factory in ("chain", "duplicate", "label_smoothing")
+
+    @property
     def function(self) -> Callable[..., Any]:
         module, _, name = f"{augment.__name__}.{self.factory}".rpartition(".")
         return getattr(importlib.import_module(module), name)
 
 
-def _writer(name: str, description: str, need: Need) -> Method:
-    return Method(f"writers.{name}", True, description, need)
+def _writer(name: str, description: str, need: Need, soft: bool = False) -> Method:
+    return Method(f"writers.{name}", True, description, need, soft)
+
+
+def _mixing(factory: str, description: str) -> Method:
+    return Method(factory, True, description, soft=True)
 
 
 def _filling(label: "Conditioning | None", description: str) -> Method:
@@ -72,8 +83,11 @@ _SYNONYMS, _TOKENIZER, _BART = Need("synonyms"), Need("tokenizer"), Need("denois
 METHODS = {
     "none": Method("chain", False, "no augmentation"),
     "duplicate": Method("duplicate", True, "a control: the originals again, as the synthetic rows"),
-    "treemix": Method("treemix", True, "swaps a phrase for another row's, and mixes the labels"),
-    "randmix": Method("randmix", True, "TreeMix with random spans, so it needs no parser"),
+    "label_smoothing": Method(
+        "label_smoothing", False, "a control: the same texts with softer labels", soft=True
+    ),
+    "treemix": _mixing("treemix", "swaps a phrase for another row's, and mixes the labels"),
+    "randmix": _mixing("randmix", "TreeMix with random spans, so it needs no parser"),
     "smoothing": Method(
         "smoothing", False, "mixes each token with a masked LM's guesses", Need("masked")
     ),
@@ -90,9 +104,9 @@ METHODS = {
     "eda_swap": Method("eda_swap", True, "swaps a few pairs of words", _TOKENIZER),
     "eda_delete": Method("eda_delete", True, "deletes words at random", _TOKENIZER),
     "aeda": Method("aeda", True, "inserts punctuation marks", _TOKENIZER),
-    "ssmix": Method("ssmix", True, "puts another row's most salient tokens over its least salient"),
-    "embedmix": Method("embedmix", True, "interpolates two rows' embeddings and labels"),
-    "tmix": Method("tmix", True, "embedmix at a hidden layer"),
+    "ssmix": _mixing("ssmix", "puts another row's most salient tokens over its least salient"),
+    "embedmix": _mixing("embedmix", "interpolates two rows' embeddings and labels"),
+    "tmix": _mixing("tmix", "embedmix at a hidden layer"),
     "gpt2_context": _writer(
         "Gpt2Context", "a fitted GPT-2 goes on from a row's first words", Need("causal", "prepend")
     ),
@@ -102,7 +116,7 @@ METHODS = {
         "BackTranslation", "translates to another language and back", Need("translating")
     ),
     "gpt3mix": _writer(
-        "Gpt3Mix", "a language model is shown two rows, and writes a third", Need("causal")
+        "Gpt3Mix", "a language model is shown two rows, and writes a third", Need("causal"), True
     ),
 }
 

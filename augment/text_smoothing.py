@@ -44,7 +44,7 @@ def smoothing(lm: MaskedLM, *, one_hot: float = 0.1, temperature: float = 1.0) -
         keeps_spans=True,
         lengthens=False,
         tokenizer=lm.tokenizer,
-        readout=Partial(functools.partial(_smoothed_vectors, temperature), lm),
+        readout=Partial(_smoothed_vectors, temperature, lm),
     )
 
 

@@ -17,7 +17,7 @@ from ..trainers.config import (
     ScanConfig,
     TrainConfig,
 )
-from . import baselines, cbert, contextual, demo, parser, scan, smoothing, treemix
+from . import baselines, cbert, contextual, controls, demo, parser, scan, smoothing, treemix
 from .overrides import override
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
 
 CONFIGS: dict[str, Experiment] = {
     **demo.CONFIGS,
+    **controls.CONFIGS,
     **treemix.CONFIGS,
     **smoothing.CONFIGS,
     **cbert.CONFIGS,

@@ -50,6 +50,12 @@ def take_shots(examples: Examples, shots: int, rng: np.random.Generator, split: 
     return examples.select(np.flatnonzero(_draw(examples, np.minimum(sizes, shots), rng)))
 
 
+def deal_folds(examples: Examples, folds: int, rng: np.random.Generator) -> Int[np.ndarray, " row"]:
+    """Each row's fold. Folds differ by at most one row, in each class and in all."""
+    order = np.lexsort((class_ranks(examples, rng), examples.labels))
+    return np.argsort(order) % folds
+
+
 def _sizes(examples: Examples) -> Int[np.ndarray, " label"]:
     return np.bincount(examples.labels, minlength=len(examples.classes))
 

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -95,6 +96,19 @@ def load_splits(config: DataConfig, seed: int) -> Splits:
     """Reads a dataset, holds out dev rows if it has none, and then samples as `config` asks."""
     if seed < 0:
         raise UserError(f"The seed must be 0 or more; got {seed}.")
+    return sample_splits(read_dataset(config), config, seed)
+
+
+class Dataset(NamedTuple):
+    """Labelled originals, and in `everything` the training file's synthetic rows too."""
+
+    train: Examples
+    dev: Examples | None
+    test: Examples | None
+    everything: Examples
+
+
+def read_dataset(config: DataConfig) -> Dataset:
     reading = config.reading()
     own = {"dev": config.dev, "test": config.test}
     own_tables = {
@@ -109,7 +123,12 @@ def load_splits(config: DataConfig, seed: int) -> Splits:
     }
     everything = splits.pop("train")
     scored = {split: _only_originals(examples, split) for split, examples in splits.items()}
-    train, dev, test = originals(everything), scored.get("dev"), scored.get("test")
+    dev, test = (scored.get(split) or None for split in ("dev", "test"))
+    return Dataset(originals(everything), dev, test, everything)
+
+
+def sample_splits(dataset: Dataset, config: DataConfig, seed: int) -> Splits:
+    train, dev, test, everything = dataset
     if not train and (not dev or config.shots or config.fraction):
         raise UserError(
             f"{config.name} has only synthetic rows, so none can be held out or sampled. Augment "
@@ -127,7 +146,7 @@ def load_splits(config: DataConfig, seed: int) -> Splits:
         train = take_fraction(train, config.fraction, train_rng)
     if config.dev_shots is not None:
         dev = take_shots(dev, config.dev_shots, dev_shots_rng, "dev")
-    return Splits(with_their_copies(train, everything), dev, test or None)
+    return Splits(with_their_copies(train, everything), dev, test)
 
 
 def _only_originals(examples: Examples, split: str) -> Examples:

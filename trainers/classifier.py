@@ -1,10 +1,10 @@
-"""Fine-tunes a classifier with augmentation: from a config to results.json."""
+"""Trains a classifier with augmentation: from a config to results.json."""
 
 import functools
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,22 @@ import jax
 import numpy as np
 from flax import nnx
 
-from .. import data, models
+from .. import data
 from ..augment import Augmentation
 from ..errors import UserError
+from ..models.bert import Encoder
 from ..models.hub import read_config
-from ..models.pretrained import load_architecture
+from ..models.pretrained import classifier_on, load_architecture, load_encoder
+from ..models.sentence import SentenceClassifier
 from ..models.word_classifiers import WORD_CLASSIFIERS
 from . import workdir as folder
-from .config import Config
+from .config import Config, ModelConfig
 from .devices import Devices
-from .evaluation import Evaluator
+from .evaluation import Evaluator, scores
 from .feed import Feed
+from .frozen import Embedder, fit_frozen
 from .identity import defaults, describe_run, harmless_keys
-from .loop import Loop
+from .loop import Loop, Progress
 from .objectives import Classification
 from .optimiser import adamw
 from .recipe import Recipe, encode
@@ -38,28 +41,79 @@ _FEW_STEPS = 50
 
 def train_classifier(config: Config, workdir: Path, custom: Augmentation | None) -> dict[str, Any]:
     """Trains on all devices. Weights are selected on dev, and only those are scored on test."""
-    devices = Devices()
-    splits, name = data.load_splits(config.data, config.seed), config.model.name
-    limit = math.inf if name in WORD_CLASSIFIERS else load_architecture(name).max_length
-    if config.model.max_length > limit:  # JAX would not raise on a position past its table.
-        raise UserError(
-            f"{name} reads at most {limit} tokens. "
-            f"Lower --config.model.max_length from {config.model.max_length}."
-        )
-    if config.model.keep_head:
-        labels = read_config(name).get("id2label", {})
-        if (theirs := [labels[key] for key in sorted(labels, key=int)]) != [*splits.train.classes]:
-            raise UserError(
-                f"The head of {name} cannot be kept: its labels are {theirs}, and the data's are "
-                f"{[*splits.train.classes]}."
-            )
+    devices, splits = Devices(), data.load_splits(config.data, config.seed)
+    check_model(config.model, splits.train.classes)
     recipe = Recipe(config, splits.train, custom)
     run = describe_run(config, splits, recipe)
-    finish = functools.partial(_run, config, workdir, splits, recipe, devices, run)
+
+    def finish() -> dict[str, Any]:
+        train = _regress if config.model.frozen else _fine_tune
+        return {
+            **train(config, workdir, splits, recipe, devices, run),
+            "copies": recipe.copies,
+            "devices": str(devices),
+            "classes": run["classes"],
+            "config": run["config"],
+            "versions": folder.versions(),
+        }
+
     return folder.run_once(workdir, run, finish, harmless_keys(config, recipe), defaults(config))
 
 
-def _run(
+def check_model(model: ModelConfig, classes: Sequence[str]) -> None:
+    name = model.name
+    limit = math.inf if name in WORD_CLASSIFIERS else load_architecture(name).max_length
+    if model.max_length > limit:  # JAX would not raise on a position past its table.
+        raise UserError(
+            f"{name} reads at most {limit} tokens. "
+            f"Lower --config.model.max_length from {model.max_length}."
+        )
+    if model.keep_head:
+        labels = read_config(name).get("id2label", {})
+        if (theirs := [labels[key] for key in sorted(labels, key=int)]) != [*classes]:
+            raise UserError(
+                f"The head of {name} cannot be kept: its labels are {theirs}, and the data's are "
+                f"{[*classes]}."
+            )
+
+
+def new_classifier(
+    config: Config, pieces: int, classes: int, load: Callable[..., Encoder] = load_encoder
+) -> Any:
+    """The weights that a run starts from. `load` may give an encoder that its caller keeps."""
+    model = config.model
+    if model.name in WORD_CLASSIFIERS:
+        rate = 0.4 if model.dropout is None else model.dropout
+        return WORD_CLASSIFIERS[model.name](pieces, classes, rate, nnx.Rngs(config.seed))
+    encoder = load(model.name, dropout=model.dropout, dtype=model.precision)
+    return classifier_on(encoder, model.name, None if model.keep_head else classes, config.seed)
+
+
+def _regress(
+    config: Config,
+    workdir: Path,
+    splits: data.Splits,
+    recipe: Recipe,
+    devices: Devices,
+    run: dict[str, Any],
+) -> dict[str, Any]:
+    began, rows = time.monotonic(), splits.train
+    log.info(f"{config.model.name}, frozen: a regression on {len(rows)} rows, on {devices}.")
+    embed = Embedder(config.model, Evaluator(devices))
+    regression, progress, _ = fit_frozen(recipe, splits.dev, embed)
+    folder.write_json(workdir / "run.json", run)
+    model = SentenceClassifier(embed.model, *regression)
+    saved = SavedModel(
+        model, embed.tokenizer, rows.classes, len(rows.texts[0]), config.model.max_length
+    )
+    save_model(workdir / "model", saved, config.model)
+    seconds, test = {"preparing": 0.0, "training": time.monotonic() - began}, splits.test
+    tested = test and scores(regression(embed(test.texts)), test.probabilities)
+    embed(rows.texts)  # They may not have been trained on.
+    return _outcome(progress, tested, len(rows), embed.cut(rows.texts), seconds)
+
+
+def _fine_tune(
     config: Config,
     workdir: Path,
     splits: data.Splits,
@@ -87,7 +141,7 @@ def _run(
         objective, optimiser, devices, accumulation=settings.accumulation, seed=config.seed
     )
     evaluate = Evaluator(devices)
-    new_model = functools.partial(_new_classifier, config, len(corpus.tokenizer), len(classes))
+    new_model = functools.partial(new_classifier, config, len(corpus.tokenizer), len(classes))
 
     def start() -> State:
         model = new_model()
@@ -114,9 +168,15 @@ def _run(
     )
     save_model(workdir / "model", saved, config.model)
 
-    scores = {"dev": {name: value for name, value in progress.best.items() if name != "step"}}
-    if splits.test is not None:
-        scores["test"] = evaluate(model, held_out("test", splits.test))
+    tested = splits.test and evaluate(model, held_out("test", splits.test))
+    cut = sum(row.cut for row in corpus.rows[: feed.rows])
+    seconds = {"preparing": prepared, "training": progress.seconds}
+    return _outcome(progress, tested, feed.rows, cut, seconds)
+
+
+def _outcome(
+    progress: Progress, test: Any, rows: int, cut: int, seconds: dict[str, float]
+) -> dict[str, Any]:
     if synthetic := progress.counts["synthetic_rows"]:
         unchanged = progress.counts["unchanged_rows"]
         log.info(
@@ -125,34 +185,12 @@ def _run(
     return {
         "steps": progress.step,
         "best_step": progress.best_step,
-        **scores,
+        "dev": {name: value for name, value in progress.best.items() if name != "step"},
+        **({"test": test} if test else {}),
         "history": progress.history,
-        "train": {
-            "rows": feed.rows,
-            "cut_rows": sum(row.cut for row in corpus.rows[: feed.rows]),
-            **progress.counts,
-        },
-        "copies": recipe.copies,
-        "seconds": {"preparing": prepared, "training": progress.seconds},
-        "devices": str(devices),
-        "classes": run["classes"],
-        "config": run["config"],
-        "versions": folder.versions(),
+        "train": {"rows": rows, "cut_rows": cut, **progress.counts},
+        "seconds": seconds,
     }
-
-
-def _new_classifier(config: Config, pieces: int, classes: int) -> Any:
-    model = config.model
-    if model.name in WORD_CLASSIFIERS:
-        rate = 0.4 if model.dropout is None else model.dropout
-        return WORD_CLASSIFIERS[model.name](pieces, classes, rate, nnx.Rngs(config.seed))
-    return models.load_classifier(
-        model.name,
-        None if model.keep_head else classes,
-        seed=config.seed,
-        dropout=model.dropout,
-        dtype=model.precision,
-    )
 
 
 def _show(

@@ -13,6 +13,7 @@ from ..errors import UserError
 
 BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
 
 _EVALUATIONS = 20  # By default no more, however short an epoch is.
 
@@ -55,6 +56,7 @@ class ModelConfig:
         dtype: The precision of matrix products: by default bfloat16 on an accelerator that has
             it, and otherwise float32. Weights and optimiser stay float32.
         keep_head: `name` is a classifier of the same labels, and its output layer is kept.
+        frozen: The encoder stays as it is, and a logistic regression is fitted to its mean state.
     """
 
     name: str = BERT_BASE
@@ -63,6 +65,7 @@ class ModelConfig:
     dropout: float | None = None
     dtype: Literal["float32", "bfloat16"] | None = None
     keep_head: bool = False
+    frozen: bool = False
 
     def __post_init__(self) -> None:
         _at_least(8, self, "model.", "max_length")
@@ -73,6 +76,8 @@ class ModelConfig:
             raise UserError(f"The {self.name} classifier starts at random, with no head to keep.")
         if self.name in ("cnn", "lstm") and self.dtype == "bfloat16":
             raise UserError(f"The {self.name} classifier runs in float32 only.")
+        if self.frozen and (self.keep_head or self.name in ("cnn", "lstm")):
+            raise UserError("config.model.frozen takes a pretrained encoder, and keeps no head.")
 
     @property
     def precision(self) -> Literal["float32", "bfloat16"]:

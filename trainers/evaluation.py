@@ -1,6 +1,8 @@
 """Scores a classifier. Every row counts exactly once, whatever the number of devices."""
 
+import dataclasses
 import math
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,11 +11,12 @@ from jaxtyping import Array, Float, Int
 
 from .. import hosts
 from ..data import Corpus
-from ..models import Classifier, Layout
+from ..models import Layout
 from ..models.layout import lane_width
 from .devices import Devices
 
 _TOKENS = 2048  # For one device in one call.
+_ROWS = 16  # A share has a multiple of so many places, so that similar corpora share a program.
 
 
 class Evaluator:
@@ -21,19 +24,21 @@ class Evaluator:
         self.devices = devices
         self._forward = Devices(devices.local).parallel(_forward)
 
-    def logits(self, model: Classifier, corpus: Corpus) -> Float[np.ndarray, "row class"]:
-        lengths, corpus = corpus.lengths, corpus.narrowed()
+    def logits(self, model: Any, corpus: Corpus) -> Float[np.ndarray, "row class"]:
+        """Or whatever other vector `model` gives for a row."""
+        lengths, width = corpus.lengths, lane_width(int(corpus.lengths.max()))
+        corpus = dataclasses.replace(corpus, width=min(corpus.width, width))
         calls = math.ceil(lengths.sum() / (_TOKENS * len(self.devices)))
 
         # Dealt out in order of length, the shares are nearly equal and one size serves them all.
         # The places left over hold -1, and take no slots.
         order = np.pad(
             np.argsort(-lengths),
-            (0, -len(corpus) % (calls * len(self.devices))),
+            (0, -len(corpus) % (calls * len(self.devices) * _ROWS)),
             constant_values=-1,
         )
         places = order.reshape(-1, calls, len(self.devices)).transpose(1, 2, 0)
-        layouts = Layout.packed(np.where(places < 0, 0, lengths[places]), lane_width(corpus.width))
+        layouts = Layout.packed(np.where(places < 0, 0, lengths[places]), width)
 
         outputs = []
         for call, rows in enumerate(places):
@@ -41,24 +46,28 @@ class Evaluator:
             rows, layout = self.devices.own((rows, layout))
             batch = self.devices.shard(corpus.batch(rows.ravel().clip(min=0)))
             outputs.append(self._forward(model, (batch.ids, batch.segments, layout)))
-        logits = np.empty_like(corpus.labels)
         shares = np.concatenate(hosts.gather(lambda: np.stack(outputs)), axis=1)
+        logits = np.empty((len(corpus), shares.shape[-1]), np.float32)
         logits[places[places >= 0]] = shares[places >= 0]
         return logits
 
-    def __call__(self, model: Classifier, corpus: Corpus) -> dict[str, float]:
-        logits = self.logits(model, corpus)
-        truth, guess = corpus.labels.argmax(axis=1), logits.argmax(axis=1)
-        losses = jax.device_get(optax.softmax_cross_entropy(logits, corpus.labels))
-        return {
-            "accuracy": float(np.mean(truth == guess)),
-            "macro_f1": macro_f1(truth, guess),
-            "loss": float(losses.mean()),
-            "rows": len(corpus),
-        }
+    def __call__(self, model: Any, corpus: Corpus) -> dict[str, float]:
+        return scores(self.logits(model, corpus), corpus.labels)
 
 
-def _forward(model: Classifier, share: tuple[Array, Array, Layout]) -> Float[Array, "row class"]:
+def scores(
+    logits: Float[np.ndarray, "row class"], labels: Float[np.ndarray, "row class"]
+) -> dict[str, float]:
+    truth, guess = labels.argmax(axis=1), logits.argmax(axis=1)
+    return {
+        "accuracy": float(np.mean(truth == guess)),
+        "macro_f1": macro_f1(truth, guess),
+        "loss": float(jax.device_get(optax.softmax_cross_entropy(logits, labels)).mean()),
+        "rows": len(labels),
+    }
+
+
+def _forward(model: Any, share: tuple[Array, Array, Layout]) -> Float[Array, "row class"]:
     return model(*share)
 
 

@@ -1,18 +1,15 @@
 """`launch.py augment`: a table of labelled rows, with their copies after them."""
 
-import difflib
 import functools
 import itertools
 import logging
 import os
-import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import regex
 
 from ..data.examples import HIDDEN
 from ..data.labels import label_table
@@ -21,14 +18,12 @@ from ..data.reading import Reading
 from ..data.tables import Table, read_table
 from ..data.writing import Output
 from ..errors import UserError
-from ..unspaced import UNSPACED
+from .differences import difference, printable, shown
 from .expansion import Expansion, Request
 
 log = logging.getLogger(__name__)
 
 _PREVIEW_ROWS = 5
-_PREVIEW_CHARACTERS = 2000
-_PIECE = regex.compile(rf"[\w--{UNSPACED}]+|.", regex.VERSION1)
 
 
 class Made(NamedTuple):
@@ -138,35 +133,9 @@ def preview_file(source: Path, reading: Reading, request: Request) -> str:
         export.rows(originals=False), lambda made: made.source_row
     ):
         before = export.examples.texts[row]
-        lines.append(f"row {row}: {_printable(' | '.join(before))[:_PREVIEW_CHARACTERS]}")
+        lines.append(f"row {row}: {shown(before)}")
         for made in copies:
             shares = ", ".join(f"{name} {p:.2f}" for name, p in (made.label_probs or {}).items())
-            label = _printable(shares and f"  ({shares})")
+            label = printable(shares and f"  ({shares})")
             lines.append(f"  {difference(before, made.texts, colour)}{label}")
     return "\n".join([*lines, str(export.expansion.summary)])
-
-
-def difference(before: Sequence[str], after: Sequence[str], colour: bool) -> str:
-    """What went is red or in [-...-], and what came is green or in {+...+}."""
-    went, came = ("\x1b[9;31m{}\x1b[0m", "\x1b[32m{}\x1b[0m") if colour else ("[-{}-]", "{{+{}+}}")
-    old, new = (
-        _PIECE.findall(_printable(" | ".join(texts))[:_PREVIEW_CHARACTERS])
-        for texts in (before, after)
-    )
-    edits = difflib.SequenceMatcher(str.isspace, old, new, False).get_opcodes()
-    pairs = [("".join(old[a:b]), "".join(new[c:d])) for _, a, b, c, d in edits]
-    if len(old) == len(new):  # difflib shows two swapped words as a move of all between them.
-        pairs = min(pairs, list(zip(old, new, strict=True)), key=_changed)
-    return "".join(
-        put if put == gone else (gone and went.format(gone)) + (put and came.format(put))
-        for gone, put in pairs
-    )
-
-
-def _changed(pairs: list[tuple[str, str]]) -> int:
-    return sum(len(gone + put) for gone, put in pairs if gone != put)
-
-
-def _printable(text: str) -> str:
-    """A row's own line breaks and escape codes must not reach the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda m: repr(m[0])[1:-1], text)

@@ -87,6 +87,19 @@ def fit(
     return generators.model(needs[method])
 
 
+def suited(config: GeneratorConfig, steps: Sequence[Step]) -> GeneratorConfig:
+    """Settings that are meant for several methods, without those that these would refuse."""
+    needs = [step.method.need for step in steps if step.method.need]
+    types = [t for need in needs if need.kind in _PRETRAINED for t in _PRETRAINED[need.kind][0]]
+    if config.name and read_config(config.name)["model_type"] not in types:
+        config = dataclasses.replace(config, name=None)
+    if Need("causal") not in needs:
+        config = dataclasses.replace(config, endpoint=None, endpoint_model=None)
+    if not any(step.method.adds and not step.method.control for step in steps):
+        config = dataclasses.replace(config, judge=None)
+    return config
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Generators:
     """The models of one set of rows. They see no others.
@@ -94,6 +107,7 @@ class Generators:
     Attributes:
         needs: Those of a whole chain. `config.name` must suit one of them.
         masked: The masked LM, unless the config names one.
+        load: Gives a masked LM that is to stay frozen, so a caller may keep one for many runs.
     """
 
     config: GeneratorConfig
@@ -101,6 +115,7 @@ class Generators:
     seed: int
     needs: Sequence[Need]
     masked: str = BERT_BASE
+    load: Callable[[str], MaskedLM] = load_masked_lm
 
     def __post_init__(self) -> None:
         kinds = dict.fromkeys(need.kind for need in self.needs if need.kind in _PRETRAINED)
@@ -165,7 +180,7 @@ class Generators:
         if need.kind == "recurrent":
             return self._recurrent(need)
         if need.label is None:
-            return load_masked_lm(self.name("masked"))
+            return self.load(self.name("masked"))
         settings = self.settings(_LEARNING_RATES[need.label])
         shell = self._shell(need)
         corpus = self._corpus(shell.tokenizer, min(text_room(shell), _MAX_LENGTH))

@@ -41,7 +41,12 @@ def defaults(config: Config) -> dict[str, Any]:
 def harmless_keys(config: Config, recipe: Recipe) -> list[str]:
     """The keys that may change between the starts of one run."""
     keys = ["description", "augment.show", "train.checkpoint_every", "generator.max_requests"]
-    for section, used in (("parser", recipe.needs_spans), ("generator", recipe.generates)):
+    uses = {
+        "parser": recipe.needs_spans,
+        "generator": recipe.generates,
+        "train": not config.model.frozen,
+    }
+    for section, used in uses.items():
         if not used:
             keys += [f"{section}.{name}" for name in vars(getattr(config, section))]
     return [f"config.{key}" for key in keys]

@@ -13,7 +13,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from ..augment import Augmentation, Batch, loss_weights, masking, with_saliency
+from ..augment import Augmentation, Batch, chain, loss_weights, masking, with_saliency
 from ..augment.base import row_keys
 from ..models import Layout
 from ..models.language import LanguageModel, prefix_lengths
@@ -23,6 +23,7 @@ from ..models.transformer import NO_TOKEN
 from .devices import AXIS
 
 _CHUNK = 512  # Tokens whose logits exist at once: 100 MB for GPT-2.
+_NOTHING = chain()
 
 
 class Prepared(NamedTuple):
@@ -44,6 +45,9 @@ class Objective(Protocol):
 
     def prepare(self, key: PRNGKeyArray, batch: Any, model: Any) -> Prepared: ...
 
+    def for_loss(self) -> "Objective":
+        """All that `loss` needs. Objectives that agree in it share a compiled update."""
+
     def loss(
         self, model: Any, rows: Prepared, layout: Layout, key: PRNGKeyArray | None
     ) -> Float[Array, ""]: ...
@@ -63,7 +67,7 @@ class Classification:
 
     def prepare(self, key: PRNGKeyArray, batch: Batch, model: Any) -> Prepared:
         batch = with_saliency(model, batch) if self.reads_model else batch
-        batch = self.augmentation(key, batch).replace(donor=None, saliency=None)
+        batch = self.augmentation(key, batch).replace(donor=None, saliency=None, spans=None)
         weights = loss_weights(batch, self.gamma, axis_name=AXIS)
         flags = {
             "synthetic_rows": batch.synthetic,
@@ -71,6 +75,11 @@ class Classification:
             "shortened_rows": batch.shortened,
         }
         return Prepared(batch, weights, jnp.where(weights != 0, batch.mask.sum(axis=1), 0), flags)
+
+    def for_loss(self) -> "Classification":
+        full = self.augmentation
+        reading = dataclasses.replace(_NOTHING, readout=full.readout, mixes_at=full.mixes_at)
+        return Classification(reading, self.gamma)
 
     def loss(self, model: Any, rows: Prepared, layout: Layout, key: PRNGKeyArray | None) -> Array:
         logits = self.augmentation.logits(model, rows.batch, layout, key)
@@ -93,6 +102,9 @@ class Filling:
         weights = chosen / jnp.maximum(jax.lax.psum(chosen.sum(), AXIS), 1)
         lengths = batch.mask.sum(axis=1) + prefix_lengths(self.prefixes, batch.labels)
         return Prepared(batch.replace(ids=ids), (batch.ids, weights), lengths, {})
+
+    def for_loss(self) -> "Filling":
+        return self
 
     def loss(
         self, model: LanguageModel, rows: Prepared, layout: Layout, key: PRNGKeyArray | None
@@ -135,6 +147,9 @@ class Continuing:
         lengths = jnp.maximum(counts, jnp.sum(batch.source != NO_TOKEN, axis=1))
         flags = {"synthetic_rows": batch.synthetic & (counts > 0)}
         return Prepared(batch, (truth, weights[:, None] * (truth != NO_TOKEN)), lengths, flags)
+
+    def for_loss(self) -> "Continuing":
+        return self
 
     def loss(self, model: Any, rows: Prepared, layout: Layout, key: PRNGKeyArray | None) -> Array:
         states = model.states(rows.batch.source, rows.batch.ids, layout, key)

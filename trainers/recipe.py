@@ -1,15 +1,15 @@
 """From a config's method to what training needs: a tokenizer, an augmentation and a feed.
 
 Some methods run ahead of training: writers, those whose model has another vocabulary than the
-classifier, and those whose copies are judged. Their copies are written out, tokenised again and
-cached, and then stand in for those methods at each step.
+classifier, those whose copies are judged, and all that feed a frozen encoder. Their copies are
+written out, tokenised again and cached, and then stand in for those methods at each step.
 """
 
 import collections
 import dataclasses
 import functools
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -23,6 +23,7 @@ from ..data.parsing import parse_examples
 from ..data.parsing.rows import parser_version
 from ..data.vocabulary import WordTokenizer
 from ..errors import UserError
+from ..models import MaskedLM, load_masked_lm
 from ..models.pretrained import checked_tokenizer, has_masked_lm
 from ..models.word_classifiers import WORD_CLASSIFIERS
 from ..storage import cache_dir
@@ -41,22 +42,33 @@ log = logging.getLogger(__name__)
 class Recipe:
     """Checks the whole chain when it is made. Fitting waits for `prepare`.
 
-    `custom` is a user's own augmentation, which takes the place of the config's method.
+    Args:
+        custom: A user's own augmentation, which takes the place of the config's method.
+        seed: For generators and what they make ahead, in the place of the config's.
+        load: As for `Generators`.
     """
 
     def __init__(
-        self, config: Config, rows: data.Examples, custom: Augmentation | None = None
+        self,
+        config: Config,
+        rows: data.Examples,
+        custom: Augmentation | None = None,
+        *,
+        seed: int | None = None,
+        load: Callable[[str], MaskedLM] = load_masked_lm,
     ) -> None:
         self.config, self.rows, self.custom = config, rows, custom
         if custom is not None and config.augment.method != "none":
             raise UserError('A config that is given an augmentation must have the method "none".')
+        if custom is not None and config.model.frozen:
+            raise UserError("A frozen encoder takes methods by name only, not an augmentation.")
         self.steps = methods.steps(config.augment.method, config.augment.options)
         self.needs = [step.method.need for step in self.steps if step.method.need]
         name, judged = config.model.name, bool(config.generator.judge)
         masks = name not in WORD_CLASSIFIERS and any(need.kind == "masked" for need in self.needs)
         masked = name if masks and has_masked_lm(name) else BERT_BASE
-        self.generators = Generators(config.generator, rows, config.seed, self.needs, masked)
-        self.generates = bool(self.needs) or judged
+        seed = config.seed if seed is None else seed
+        self.generators = Generators(config.generator, rows, seed, self.needs, masked, load)
         self.copies: dict[str, int] = {}
 
         tokenizers = [self.generators.tokenizer(step.method.need) for step in self.steps]
@@ -67,8 +79,10 @@ class Recipe:
             if step.method.writes
             or theirs not in (None, self._own)
             or (judged and step.method.adds)
+            or (config.model.frozen and step.name != "none")
         ]
         self._ahead = self.steps[: max(early, default=0)]
+        self.generates = bool(self.needs or self._ahead)
         if judged and not self._ahead:
             raise UserError(f"{config.augment.method} adds no rows for generator.judge to filter.")
         self.needs_spans = self._check()
@@ -84,8 +98,8 @@ class Recipe:
             else None,
         }
 
-    def prepare(self) -> tuple[Augmentation, Feed]:
-        """Fits, generates, parses and tokenises."""
+    def with_copies(self) -> tuple[list[tuple[str, ...]], np.ndarray, list[str | None]]:
+        """The texts and labels of the rows, then of the copies made ahead; and their faults."""
         config, rows = self.config, self.rows
         texts, labels = list(rows.texts), rows.probabilities
         faults: list[str | None] = []
@@ -106,6 +120,12 @@ class Recipe:
             log.log(logging.WARNING if few else logging.INFO, f"Of {len(faults)} copies: {counts}.")
         vars(self).pop("_pipeline", None)  # Frees its models.
         release_memory()
+        return texts, labels, faults
+
+    def prepare(self) -> tuple[Augmentation, Feed]:
+        """Fits, generates, parses and tokenises."""
+        config, rows = self.config, self.rows
+        texts, labels, faults = self.with_copies()
         tokenizer = self._own or data.word_tokenizer(text for row in texts for text in row)
         augmentation = self._in_step(tokenizer, texts)
         parses = parse_examples(rows, config.parser) if augmentation.needs_spans else None
@@ -152,9 +172,12 @@ class Recipe:
                 f"A generator's batch of {size} rows does not divide among {hosts.count()} hosts. "
                 f"Make --config.generator.batch_size a multiple of {hosts.count()}."
             )
+        frozen = self.config.model.frozen
+        if frozen and self._ahead and all(step.method.control for step in self._ahead):
+            raise UserError(f"A frozen encoder learns from new texts, and {ahead} makes none.")
         for step in self._ahead:
             theirs = self.generators.tokenizer(step.method.need)
-            if theirs is not None and theirs != self._own:
+            if theirs is not None and theirs != self._own and not frozen:
                 (part,) = self.generators.parts([step], theirs, None)
                 if not part.augmentation.yields_text:
                     raise UserError(
@@ -174,6 +197,10 @@ class Recipe:
         try:
             return (bool(ahead) and self._pipeline.needs_spans) or in_step.needs_spans
         except NoTextError as error:
+            if frozen:
+                raise UserError(
+                    f"A frozen encoder learns from new texts, and {error.method} yields none."
+                ) from None
             raise UserError(
                 f"{ahead} has to run ahead of training, but {error.method} yields no text."
             ) from None
@@ -198,7 +225,7 @@ class Recipe:
             "max_requests": 0,
         }
         made_by = [self._ahead, settings, self.identity()]
-        key = digest([self.generators.rows_digest, made_by, self.config.seed])
+        key = digest([self.generators.rows_digest, made_by, self.generators.seed])
         path = cache_dir("copies") / f"v{folder.FORMAT}-{key}.json"
         try:
             if stored := folder.read_json(path):

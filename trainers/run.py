@@ -37,7 +37,8 @@ def train(
             if hosts.count() > 1 or bucket.address(workdir):
                 raise UserError("The parser is trained on one host, in a local workdir.")
             return train_parser(config, Path(workdir).expanduser())
-        config.train.check_devices(len(Devices()))
+        if isinstance(config, ScanConfig) or not config.model.frozen:
+            config.train.check_devices(len(Devices()))
         with bucket.working_copy(workdir) as local:
             if isinstance(config, ScanConfig):
                 return train_scan(config, local)

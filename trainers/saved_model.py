@@ -14,7 +14,9 @@ from .. import data, hosts
 from ..data.vocabulary import WordTokenizer
 from ..errors import UserError
 from ..models import load_classifier
-from ..models.saving import save_classifier
+from ..models.pretrained import load_encoder
+from ..models.saving import copy_encoder, save_classifier
+from ..models.sentence import SentenceClassifier, SentenceEncoder
 from ..models.word_classifiers import WORD_CLASSIFIERS
 from . import workdir as folder
 from .checkpoints import by_path
@@ -22,6 +24,7 @@ from .config import ModelConfig
 
 _RECORD = "textgraft.json"
 _WEIGHTS = "model.safetensors"
+_HEAD = "head.safetensors"
 
 
 class SavedModel(NamedTuple):
@@ -38,7 +41,12 @@ class SavedModel(NamedTuple):
 def save_model(path: Path, saved: SavedModel, config: ModelConfig) -> None:
     path.mkdir(exist_ok=True)
     record = {"classes": saved.classes, "texts": saved.texts, "max_length": saved.max_length}
-    if config.name not in WORD_CLASSIFIERS:
+    if config.frozen:
+        record["network"] = "frozen"
+        copy_encoder(path, config.name, saved.max_length)
+        head = {"kernel": saved.model.kernel[...], "bias": saved.model.bias[...]}
+        safetensors.numpy.save_file(jax.device_get(head), path / _HEAD)
+    elif config.name not in WORD_CLASSIFIERS:
         save_classifier(path, saved.model, config.name, saved.classes, saved.max_length)
     else:
         record["network"] = config.name
@@ -65,14 +73,19 @@ def load_model(path: Path) -> SavedModel:
     tokenizer = WordTokenizer.of(words) if words else data.load_tokenizer(str(path))
     if network := WORD_CLASSIFIERS.get(record.get("network", "")):
         shell = nnx.eval_shape(lambda: network(len(tokenizer), len(classes), 0.0, nnx.Rngs(0)))
-        try:
-            weights = safetensors.numpy.load_file(path / _WEIGHTS)
-            model = jax.tree.unflatten(
-                jax.tree.structure(shell),
-                [jax.device_put(weights[name]) for name in by_path(shell)],
-            )
-        except (OSError, KeyError, safetensors.SafetensorError) as error:
-            raise UserError(f"{path / _WEIGHTS} is damaged ({error}).") from error
+        weights = _read(path / _WEIGHTS, list(by_path(shell)))
+        model = jax.tree.unflatten(jax.tree.structure(shell), weights)
+    elif record.get("network") == "frozen":
+        head = _read(path / _HEAD, ["kernel", "bias"])
+        model = SentenceClassifier(SentenceEncoder(load_encoder(str(path))), *head)
     else:
         model = load_classifier(str(path))
     return SavedModel(model, tokenizer, classes, record["texts"], record["max_length"])
+
+
+def _read(path: Path, names: Sequence[str]) -> list[jax.Array]:
+    try:
+        weights = safetensors.numpy.load_file(path)
+        return [jax.device_put(weights[name]) for name in names]
+    except (OSError, KeyError, safetensors.SafetensorError) as error:
+        raise UserError(f"{path} is damaged ({error}).") from error

@@ -4,6 +4,7 @@ The update's size depends on how many tokens augmentation leaves, which only the
 augmentation runs a step ahead, and the host reads its row lengths and packs the update's lanes.
 """
 
+import copy
 import dataclasses
 import functools
 import itertools
@@ -60,12 +61,22 @@ class Stepper:
         accumulation: int = 1,
         seed: int,
     ) -> None:
-        self.objective, self.devices = devices.replicate(objective), devices
-        self.augment_key, self.dropout_key = jax.random.split(jax.random.key(seed))
+        self.devices = devices
+        self._aim(objective, seed)
         self._prepare = devices.parallel(functools.partial(_prepare, accumulation))
         self._update = devices.stateful(functools.partial(_update, optimiser))
         self._measure = devices.parallel(_measure)
         self._compiled: set[tuple[int, ...]] = set()
+
+    def again(self, objective: Objective, seed: int) -> "Stepper":
+        """A stepper for another run with the same optimiser. It shares the compiled programs."""
+        other = copy.copy(self)
+        other._aim(objective, seed)
+        return other
+
+    def _aim(self, objective: Objective, seed: int) -> None:
+        self.objective = self.devices.replicate(objective)
+        self.augment_key, self.dropout_key = jax.random.split(jax.random.key(seed))
 
     def prepare(
         self,
@@ -90,7 +101,7 @@ class Stepper:
         yield from itertools.starmap(self._pack, waiting)
 
     def update(self, state: State, work: Work) -> tuple[State, Metrics]:
-        common = (self.objective, self.dropout_key, work.step)
+        common = (self.objective.for_loss(), self.dropout_key, work.step)
         result = self._update(state, common, (work.rows, work.layout))
         if work.layout.row.shape not in self._compiled:
             self._compiled.add(work.layout.row.shape)

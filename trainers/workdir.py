@@ -60,7 +60,7 @@ def run_once(
 
 def _refuse_other_hosts_runs(run: Mapping[str, Any]) -> None:
     """Hosts with other settings, data or weights would train on quietly, or wait for ever."""
-    first, *others = map(_flatten, hosts.gather(lambda: run))
+    first, *others = map(flatten, hosts.gather(lambda: run))
     for host, other in enumerate(others, 1):
         for key in first | other:
             if first.get(key) != other.get(key):
@@ -84,8 +84,8 @@ def refuse_another_run(
     stored = read_json(workdir / "run.json")
     if stored is None:
         return
-    assumed, now = (_flatten(json.loads(json.dumps(tree))) for tree in (defaults or {}, run))
-    before = assumed | _flatten(stored)
+    assumed, now = (flatten(json.loads(json.dumps(tree))) for tree in (defaults or {}, run))
+    before = assumed | flatten(stored)
     changes = [
         f"  {key}: {before.get(key)!r} there, {value!r} now"
         for key, value in now.items()
@@ -130,11 +130,11 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **libraries}
 
 
-def _flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in tree.items():
         if isinstance(value, Mapping):
-            flat |= _flatten(value, f"{prefix}{key}.")
+            flat |= flatten(value, f"{prefix}{key}.")
         else:
             flat[prefix + key] = value
     return flat

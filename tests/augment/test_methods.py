@@ -17,7 +17,7 @@ PROTECTED = re.compile(r"\b[qxz] \w+")
 NAMES = [name for name, method in methods.METHODS.items() if not method.writes]
 CASES = [*((name, {}) for name in [*NAMES, "treemix+cbert+smoothing"]), ("treemix", ABLATIONS)]
 KEEP_WHOLE_WORDS = {
-    *("none", "duplicate", "treemix", "randmix", "smoothing"),
+    *("none", "duplicate", "label_smoothing", "treemix", "randmix", "smoothing"),
     *("eda_swap", "eda_delete", "embedmix", "tmix"),
 }
 
@@ -56,6 +56,8 @@ def test_every_method(toy_model, toy_tokenizer, name, options, texts):
             )
             share = np.mean(lent or [0]) if row.mixed is None else row.mixed.share
             expected = (1 - share) * source.labels + share * source.donor.labels
+            if name == "label_smoothing":
+                expected = 0.9 * expected + 0.1 / 3
             np.testing.assert_allclose(row.labels, expected, atol=1e-6)
             assert row.labels.sum() == pytest.approx(1)
             if not row.changed:

@@ -9,6 +9,10 @@ from flax import nnx
 from textgraft import data, models
 from textgraft.models import Layout
 from textgraft.models.names import FAMILIES
+from textgraft.trainers.config import ModelConfig
+from textgraft.trainers.devices import Devices
+from textgraft.trainers.evaluation import Evaluator
+from textgraft.trainers.frozen import Embedder
 
 pytestmark = pytest.mark.peers
 
@@ -25,6 +29,7 @@ MASKED_LMS = [
     "FacebookAI/xlm-roberta-base",
 ]
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
 
 call = jax.jit(lambda model, *arguments: model(*arguments))
 
@@ -67,7 +72,7 @@ def test_masked_lm_logits(hub_model, torch, transformers, name):
     )
 
 
-@pytest.mark.parametrize("name", [*MASKED_LMS, MINILM])
+@pytest.mark.parametrize("name", [*MASKED_LMS, MINILM, MPNET])
 def test_classifier_logits(hub_model, torch, transformers, name):
     ours, theirs = inputs(hub_model(name), transformers)
     model = models.load_classifier(name, 3)
@@ -82,7 +87,21 @@ def test_classifier_logits(hub_model, torch, transformers, name):
     np.testing.assert_allclose(call(model, *ours), expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert"])
+def test_sentence_vectors(hub_model, torch, transformers):
+    """The long row has offsets in every bucket of the bias, and beyond the last."""
+    texts = [*(first for first, _ in PAIRS), " ".join(map(" ".join, PAIRS * 3))]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(hub_model(MPNET))
+    theirs = tokenizer(texts, padding=True, return_tensors="pt")
+    assert theirs["input_ids"].shape[1] > 129
+    with torch.no_grad():
+        states = transformers.AutoModel.from_pretrained(MPNET)(**theirs).last_hidden_state
+    expected = torch.nn.functional.normalize((states * theirs["attention_mask"][..., None]).sum(1))
+    config = ModelConfig(name=MPNET, frozen=True, max_length=384)
+    embed = Embedder(config, Evaluator(Devices(jax.devices()[:1])))
+    np.testing.assert_allclose(embed([(text,) for text in texts]), expected, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "mpnet"])
 def test_gradients_of_a_saved_classifier(tmp_path, torch, transformers, kind):
     torch.manual_seed(0)
     sizes = {"hidden_dim": 32} if kind == "distilbert" else {"intermediate_size": 32}

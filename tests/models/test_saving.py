@@ -18,6 +18,7 @@ TEXTS = ["The film's second half drags.", "A literal [MASK] or <mask> in Zürich
         "sentence-transformers/all-MiniLM-L6-v2",
         "distilbert/distilbert-base-uncased",
         "FacebookAI/roberta-base",
+        "sentence-transformers/all-mpnet-base-v2",
     ],
 )
 def test_transformers_loads_it_whole_with_our_logits_and_labels(hub_model, tmp_path, name):

@@ -12,7 +12,7 @@ import toys
 
 import textgraft
 from textgraft import configs, data, launch
-from textgraft.trainers.export import difference
+from textgraft.trainers.differences import difference
 
 
 def augment(source, out, *flags):

@@ -1,0 +1,43 @@
+"""Multinomial logistic regression, on soft labels and weighted rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.optimize
+import scipy.special
+from jaxtyping import Float
+
+
+class Regression(NamedTuple):
+    kernel: Float[np.ndarray, "hidden class"]
+    bias: Float[np.ndarray, " class"]
+
+    def __call__(self, vectors: Float[np.ndarray, "row hidden"]) -> Float[np.ndarray, "row class"]:
+        return vectors @ self.kernel + self.bias
+
+
+def regress(
+    vectors: Float[np.ndarray, "row hidden"],
+    labels: Float[np.ndarray, "row class"],
+    weights: Float[np.ndarray, " row"],
+    c: float,
+) -> Regression:
+    """Minimises Σ weight·CE + ‖kernel‖² / 2c by L-BFGS. `c` is scikit-learn's C."""
+    centre = vectors.mean(axis=0)  # The bias is free, so centring only speeds the search.
+    inputs = np.column_stack([vectors - centre, np.ones(len(vectors))])
+    shape, total = (inputs.shape[1], labels.shape[1]), weights.sum()
+    penalty = np.append(np.full(len(centre), 1 / c), 0)[:, None]
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        matrix = flat.reshape(shape)
+        logs = scipy.special.log_softmax(inputs @ matrix, axis=1)
+        value = np.sum(penalty * matrix**2) / 2 - weights @ np.sum(labels * logs, axis=1)
+        slope = penalty * matrix + inputs.T @ (weights[:, None] * (np.exp(logs) - labels))
+        return value / total, slope.ravel() / total
+
+    options = {"maxiter": 2000, "gtol": 1e-7, "ftol": 1e-12}
+    found = scipy.optimize.minimize(
+        loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options
+    ).x.reshape(shape)
+    kernel, bias = found[:-1], found[-1] - centre @ found[:-1]
+    return Regression(kernel.astype(np.float32), bias.astype(np.float32))
