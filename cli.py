@@ -2,8 +2,11 @@
 
 import argparse
 import contextlib
+import logging
 import re
+import shlex
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -86,6 +89,19 @@ def add_cluster(parser: Parser) -> list[str]:
     return [flag.dest for flag in flags]
 
 
+def add_overrides(parser: Parser, arguments: list[str]) -> None:
+    """Accepts each --config.KEY among the arguments, under the name KEY."""
+    for flag in {argument.partition("=")[0] for argument in arguments}:
+        if flag.startswith("--config."):
+            parser.add_argument(flag, dest=flag.removeprefix("--config."), help=argparse.SUPPRESS)
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
 def pattern(text: str) -> re.Pattern[str]:
     try:
         return re.compile(text)
@@ -152,6 +168,29 @@ def parse_with_options(parser: Parser, arguments: list[str]) -> tuple[Any, dict[
 
     options = given("option.", {name: option.annotation for name, option in known.items()}, "--")
     return flags, options, GeneratorConfig(**given("generator.", settings, "--generator."))
+
+
+def program() -> str:
+    """How the user started this program."""
+    return shlex.join(["python", sys.argv[0]]) if sys.argv[0].endswith("launch.py") else "textgraft"
+
+
+@contextlib.contextmanager
+def saying_once() -> Iterator[None]:
+    """Many runs on the same data would each log the same things about it."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in said
+        said.add(record.getMessage())
+        return new
+
+    (handler,) = logging.getLogger("textgraft").handlers
+    handler.addFilter(is_new)
+    try:
+        yield
+    finally:
+        handler.removeFilter(is_new)
 
 
 class Terminated(KeyboardInterrupt):

@@ -3,7 +3,6 @@
 Commands import what they need when they run, so that `--help` answers at once.
 """
 
-import argparse
 import io
 import logging
 import sys
@@ -18,12 +17,14 @@ from textgraft.errors import UserError, unknown
 _USAGE = """\
 %(prog)s --config NAME_OR_FILE [--workdir DIR] [--config.KEY=VALUE ...]
        %(prog)s augment FILE --method NAME -n COPIES --out OUT [options]
+       %(prog)s compare FILE_OR_NAME [--methods NAME,...] [--workdir DIR] [options]
        %(prog)s predict WORKDIR FILE --out OUT [options]
        %(prog)s parse FILE --out OUT.jsonl [options]
        %(prog)s list"""
 _EXAMPLES = """\
 commands:
   augment               write a file's rows, and more like them
+  compare               find out whether augmentation helps on your data
   predict               label a file with a finished run's classifier
   parse                 find the phrases of each row of a file
   list                  show the configs, methods and datasets
@@ -42,9 +43,7 @@ def _train(arguments: list[str]) -> None:
     )
     parser.add_argument("--workdir", help="a folder or gs://BUCKET/FOLDER (default: runs/NAME)")
     cluster_flags = cli.add_cluster(parser)
-    for flag in {argument.partition("=")[0] for argument in arguments}:
-        if flag.startswith("--config."):
-            parser.add_argument(flag, dest=flag.removeprefix("--config."), help=argparse.SUPPRESS)
+    cli.add_overrides(parser, arguments)
     overrides = vars(parser.parse_args(arguments, nested="--config."))
     name, workdir = overrides.pop("config"), overrides.pop("workdir")
     if name is None:
@@ -154,6 +153,74 @@ def _augment(arguments: list[str]) -> None:
         )
 
 
+def _compare(arguments: list[str]) -> None:
+    from textgraft.trainers.config import MPNET, Config
+
+    parser = cli.Parser(
+        "compare",
+        description="Trains with each method in paired runs, and says which of them help.",
+        epilog="Any other setting is a flag as in training: --config.train.learning_rate=1e-4,\n"
+        "--config.data.text_column=review, --config.augment.options.treemix.max_ratio=0.5.",
+    )
+    add = parser.add_argument
+    add("data.name", metavar="FILE_OR_NAME", help="a labelled file, or a dataset from `list`")
+    add(
+        "--methods",
+        default="treemix,eda,aeda",
+        help="names from `list`, chains, or frozen+NAME (default: %(default)s); controls are added",
+    )
+    add("--workdir", type=Path, help="default: runs/compare_NAME")
+    add("--seeds", type=cli.count, help="default: 5; with no test set 1, which is 5 folds")
+    add(
+        "--shots",
+        dest="data.shots",
+        type=cli.count,
+        metavar="ROWS",
+        help="train on so many rows a class",
+    )
+    add("--model", dest="model.name", metavar="NAME", help="the classifier (default: MiniLM)")
+    add("--frozen-model", default=MPNET, metavar="NAME", help="default: %(default)s")
+    add("--steps", dest="train.steps", type=cli.count, metavar="N", help="updates in a run")
+    add("--protocol", choices=["fair", "paper"], default="fair", help="default: fair")
+    add("--dev", dest="data.dev", metavar="FILE")
+    add("--test", dest="data.test", metavar="FILE")
+    add("--test-rows", type=cli.count, metavar="ROWS", help="score on a sample of the test set")
+    add(
+        "--worthwhile",
+        type=float,
+        default=2,
+        metavar="POINTS",
+        help='"no gain" means that a gain so large is ruled out (default: 2)',
+    )
+    for name in ("text", "pair", "label"):
+        add(f"--{name}-column", dest=f"data.{name}_column", metavar="COLUMN")
+    cli.add_overrides(parser, arguments)
+    flags = vars(parser.parse_args(arguments, nested="--config."))
+    names, workdir = (
+        [name.strip() for name in flags.pop("methods").split(",")],
+        flags.pop("workdir"),
+    )
+    own = {name: flags.pop(name) for name in ("seeds", "protocol", "frozen_model", "test_rows")}
+    if not 0 < (worthwhile := flags.pop("worthwhile")) < 100:
+        parser.error("--worthwhile must lie between 0 and 100")
+    overrides = {key: value for key, value in flags.items() if value is not None}
+
+    from textgraft.configs.overrides import override
+    from textgraft.trainers.comparison import plan, run, tables
+    from textgraft.trainers.runtime import keep_freed_memory
+
+    config = override(Config(), {"augment.method": plan.all_methods(names), **overrides})
+    request = plan.Request(
+        config=config, given=set(overrides), methods=names, worthwhile=worthwhile / 100, **own
+    )
+    workdir = (workdir or Path("runs", f"compare_{Path(config.data.name).stem}")).expanduser()
+    _tune()
+    keep_freed_memory()
+    with cli.saying_once():
+        results = run.compare(request, workdir, cli.program())
+    print(f"\n{tables.terminal(results)}\n\nThe report is {workdir / 'report.html'}.")
+
+
 def _predict(arguments: list[str]) -> None:
     parser = cli.Parser("predict", description="Writes a file's rows with their predicted labels.")
     parser.add_argument("workdir", type=Path, help="a finished run, or its model folder")
@@ -190,7 +257,13 @@ def _tune() -> None:
     tune_process()
 
 
-_COMMANDS = {"augment": _augment, "predict": _predict, "parse": _parse, "list": _list}
+_COMMANDS = {
+    "augment": _augment,
+    "compare": _compare,
+    "predict": _predict,
+    "parse": _parse,
+    "list": _list,
+}
 
 
 class _AboveProgressBars(logging.Handler):

@@ -24,6 +24,7 @@ def test_help_and_importing_the_package_load_nothing_heavy(tmp_path):
     [
         (["list"], {"treemix_sst2", "randmix", "cbert", "trec_fine"}),
         (["augment", "--help"], {"--protect"}),
+        (["compare", "--help"], {"--protocol"}),
     ],
 )
 def test_list_and_a_commands_help_import_no_jax(arguments, words):
@@ -52,6 +53,17 @@ def test_list_and_a_commands_help_import_no_jax(arguments, words):
         (["augment", "a.csv", "--method=eda", "--out=b.csv", "--rate=x"], "takes a number"),
         (["augment", "a.csv", "--method=eda", "--out=b.csv", "-n0"], "from 1 to 1000"),
         (["augment", "a.csv", "--method=eda", "--protect-pattern=("], "no regular expression"),
+        (["compare", "absent.csv"], "absent.csv"),
+        (["compare", "demo", "--methods=eda,tremix"], "Did you mean 'treemix'"),
+        (["compare", "demo", "--methods=eda+frozen"], "frozen+eda"),
+        (["compare", "demo", "--methods="], "--methods has an empty name"),
+        (["compare", "demo", "--seeds=0"], "1 or more"),
+        (["compare", "demo", "--shots=x"], "--shots"),
+        (["compare", "demo", "--worthwhile=nan"], "between 0 and 100"),
+        (["compare", "demo", "--config.augment.method=eda"], "Use --methods"),
+        (["compare", "demo", "--config.train.patience=2"], "same updates"),
+        (["compare", "demo", "--config.augment.options.one_hot=1"], "Unknown flag"),
+        (["compare", "demo", "--workdir=gs://a/b"], "local workdir"),
         (["predict", "nowhere", "a.csv", "--out=b.csv"], "no classifier's workdir"),
     ],
 )

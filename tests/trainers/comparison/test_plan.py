@@ -1,0 +1,120 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import toys
+
+from textgraft import UserError, configs
+from textgraft.trainers.comparison.plan import Arm, Plan, Request, all_methods
+
+
+@pytest.fixture
+def plan(toy_model, toy_reviews):
+    def make(methods="eda", settings=(), **options):
+        names = methods.split(",")
+        given = {"model.name": toy_model, "data.name": toy_reviews, **dict(settings)}
+        config = configs.load("plain", {"augment.method": all_methods(names), **given})
+        return Plan(Request(config=config, given=given, methods=names, **options))
+
+    return make
+
+
+def positions(plan, split):
+    return [set(getattr(trial.splits, split).positions.tolist()) for trial in plan.trials]
+
+
+@pytest.mark.parametrize(
+    ("asked", "arms"),
+    [
+        ("none", "none duplicate frozen"),
+        ("eda,eda,duplicate", "none duplicate eda frozen"),
+        ("eda+tmix", "none duplicate label_smoothing eda+tmix frozen"),
+        ("frozen+treemix,smoothing", "none duplicate smoothing frozen frozen+treemix"),
+    ],
+)
+def test_controls_always_run(plan, asked, arms):
+    assert [arm.name for arm in plan(asked).arms] == arms.split()
+
+
+def test_arms_differ_in_their_method_alone(plan):
+    made = plan("treemix,smoothing,cbert", {"train.epochs": 3, "augment.gamma": 0.5})
+    baseline = made.config(Arm("none"))
+    assert (baseline.train.steps, baseline.train.eval_every) == (15, 2)
+    for arm in made.arms[:-1]:
+        augment = dataclasses.replace(baseline.augment, method=arm.name)
+        assert made.config(arm) == dataclasses.replace(baseline, augment=augment)
+
+
+def test_each_arm_gets_only_the_settings_that_suit_it(plan, toy_model, toy_writers):
+    settings = {
+        "augment.options.rate": 0.3,
+        "augment.originals": False,
+        "generator.name": toy_writers["gpt2"],
+        "generator.judge": toy_model,
+        "generator.endpoint": "http://127.0.0.1:1/v1",
+        "generator.endpoint_model": "m",
+    }
+    made = plan("mlm,gpt3mix", settings)
+    for name in ("none", "duplicate", "frozen"):
+        config = made.config(Arm(name))
+        assert config.augment == configs.AugmentConfig(method=Arm(name).method)
+        assert config.generator.judge is config.generator.endpoint is config.generator.name is None
+    mlm, writer = made.config(Arm("mlm")), made.config(Arm("gpt3mix"))
+    assert (mlm.augment.options, mlm.augment.originals) == ({"rate": 0.3}, False)
+    assert (mlm.generator.name, mlm.generator.judge) == (None, toy_model)
+    assert writer.generator == made.shared.generator and not writer.augment.options
+
+
+def test_the_papers_protocol_gives_doubled_data_more_updates(plan):
+    made = plan("smoothing", protocol="paper")
+    assert (made.rows, made.shared.model.max_length) == (20, 64)
+    trains = [made.config(Arm(name)).train for name in ("none", "smoothing", "duplicate")]
+    found = [(train.steps, train.batch_size, train.eval_every) for train in trains]
+    assert found == [(24, 8, 3), (24, 8, 3), (40, 4, 5)]
+    assert {(train.learning_rate, train.warmup_steps) for train in trains} == {(4e-5, 100)}
+
+
+def test_full_data_has_one_split_and_one_generator_and_samples_have_their_own(plan, tmp_path):
+    files = {"data.name": toys.write_reviews(tmp_path / "train.tsv", 60)}
+    files["data.test"] = toys.write_reviews(tmp_path / "test.tsv", 20, 1)
+    full, few = plan(settings=files), plan(settings=files | {"data.shots": 8}, test_rows=6)
+    assert [trial.seed for trial in full.trials] == [0, 1, 2, 3, 4]
+    assert {trial.generator_seed for trial in full.trials} == {0}
+    assert positions(full, "train") == positions(full, "train")[:1] * 5
+    assert [trial.generator_seed for trial in few.trials] == [0, 1, 2, 3, 4]
+    assert len(set(map(frozenset, positions(few, "train")))) == 5
+    assert set(map(len, positions(few, "dev"))) == {10}
+    (tested,) = set(map(frozenset, positions(few, "test")))
+    assert len(tested) == 6
+
+
+def test_without_a_test_set_each_row_is_tested_once_a_seed(plan, tmp_path):
+    made = plan(settings={"data.name": toys.write_reviews(tmp_path / "a.tsv", 53)}, seeds=2)
+    tests = positions(made, "test")
+    assert tests[:5] != tests[5:] and len({trial.seed for trial in made.trials}) == 10
+    for folds in (tests[:5], tests[5:]):
+        assert sorted(row for fold in folds for row in fold) == list(range(53))
+    for trial in made.trials:
+        rows = np.concatenate([split.positions for split in vars(trial.splits).values()])
+        assert sorted(rows) == list(range(53))
+        assert set(np.bincount(trial.splits.test.labels)) <= {5, 6}
+
+
+def test_an_augmented_files_copies_stay_with_their_sources(plan, tmp_path):
+    lines = ["text,label,method,source_row"]
+    for method in ("original", "eda"):
+        lines += [f"{method} {row},{'ab'[row % 2]},{method},{row}" for row in range(20)]
+    (tmp_path / "more.csv").write_text("\n".join(lines))
+    made = plan(settings={"data.name": tmp_path / "more.csv"})
+    for train, dev, test in zip(
+        *(positions(made, s) for s in ("train", "dev", "test")), strict=True
+    ):
+        assert max(dev | test) < 20
+        assert {row - 20 for row in train if row >= 20} == {row for row in train if row < 20}
+
+
+def test_data_that_cannot_be_cross_validated_is_refused(plan, tmp_path):
+    with pytest.raises(UserError, match="no label has 5 rows"):
+        plan(settings={"data.name": toys.write_reviews(tmp_path / "a.tsv", 8)})
+    with pytest.raises(UserError, match="there is none"):
+        plan(settings={"data.name": toys.write_reviews(tmp_path / "a.tsv", 20)}, test_rows=5)

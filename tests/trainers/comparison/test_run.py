@@ -1,0 +1,237 @@
+"""Whole comparisons with a toy model, through the command line."""
+
+import collections
+import json
+import re
+import shlex
+import shutil
+import xml.etree.ElementTree as ET
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+
+from textgraft import UserError, data, launch
+from textgraft.trainers import step
+from textgraft.trainers.comparison import cells, tables
+from textgraft.trainers.comparison.plan import Arm
+from textgraft.trainers.generators import Generators
+
+NASTY = "<b>&_%$#{x}|`"
+METHODS = ["none", "duplicate", "label_smoothing", "randmix", "cbert", "frozen", "frozen+randmix"]
+
+
+@pytest.fixture(scope="module")
+def command(toy_model, tmp_path_factory):
+    """Rows are all unlike, and equally long, so that few programs are compiled."""
+    folder = tmp_path_factory.mktemp("data") / NASTY
+    folder.mkdir()
+    for split, rows in {"train": 24, "dev": 8, "test": 12}.items():
+        words = [("bad", "good")[row % 2] for row in range(rows)]
+        lines = [f"{w} {w} <i>{split[1]} {n:02} {w} {w}\t<u>{w}" for n, w in enumerate(words)]
+        (folder / f"{split}.tsv").write_text("\n".join(["text\tlabel", *lines]))
+    return [
+        *("compare", str(folder), "--model", toy_model, "--frozen-model", toy_model),
+        *("--methods=randmix,cbert,frozen+randmix", "--shots=4", "--seeds=2", "--steps=20"),
+        *("--config.train.batch_size=2", "--config.train.learning_rate=0.02"),
+        *("--config.generator.steps=1", "--config.generator.batch_size=1"),
+    ]
+
+
+@pytest.fixture(scope="module")
+def finished(command, tmp_path_factory):
+    """A comparison, and what each of its cells was seen to do."""
+    workdir, seen, compiled = tmp_path_factory.mktemp("comparison"), {}, collections.Counter()
+
+    def now():
+        return list(seen.values())[-1] if seen else SimpleNamespace(texts=set())
+
+    def start(bench, arm, trial):
+        seen[arm.name, trial.seed] = SimpleNamespace(splits=trial.splits, texts=set(), updates=[])
+
+    def update(stepper, state, work):
+        if stepper.objective.__class__.__name__ == "Classification":
+            if work.step == 0:
+                now().weights = jax.tree.map(np.array, state.model)
+            batch = jax.device_get(work.rows.batch)
+            now().updates.append((batch.row[~batch.synthetic].tolist(), batch.synthetic.sum()))
+
+    def traced(optimiser, state, common, share):
+        if hasattr(state.model, "pooler"):
+            compiled[share[0].lengths.shape, share[1].row.shape] += 1
+
+    spies = [
+        (cells.Bench, "run", start),
+        (step.Stepper, "update", update),
+        (step, "_update", traced),
+        (Generators, "__post_init__", lambda self: now().texts.update(self.rows.texts)),
+        (data.Donors, "__init__", lambda self, corpus, _: now().texts.update(corpus.texts)),
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        for owner, name, spy in spies:
+            real = getattr(owner, name)
+            patch.setattr(owner, name, lambda *a, spy=spy, real=real: (spy(*a), real(*a))[1])
+        assert launch.main([*command, f"--workdir={workdir}"]) == 0
+    return SimpleNamespace(workdir=workdir, seen=seen, compiled=compiled, results=results(workdir))
+
+
+@pytest.fixture
+def again(command, finished, tmp_path, monkeypatch):
+    """Runs in a copy of that workdir. A new cell copies an old one, unless `fault` raises."""
+    workdir = shutil.copytree(finished.workdir, tmp_path / "copy")
+
+    def run(*flags, fault=lambda name, seed: None):
+        ran = []
+
+        def pretend(bench, arm, trial):
+            fault(arm.name, trial.seed)
+            ran.append((arm.name, trial.seed))
+            like = "frozen" if arm.frozen else "none"
+            return json.loads((workdir / "methods" / like / "seed0.json").read_text())
+
+        monkeypatch.setattr(cells.Bench, "run", pretend)
+        return launch.main([*command, f"--workdir={workdir}", *flags]), ran
+
+    run.workdir = workdir
+    return run
+
+
+def results(workdir):
+    return json.loads((workdir / "results.json").read_text())
+
+
+def test_methods_start_alike_and_see_the_same_originals_at_each_update(finished):
+    for seed in (0, 1):
+        baseline = finished.seen["none", seed]
+        for name in METHODS[:5]:
+            cell = finished.seen[name, seed]
+            assert cell.splits is baseline.splits
+            jax.tree.map(np.testing.assert_array_equal, cell.weights, baseline.weights)
+            assert cell.updates == [(rows, 2 * Arm(name).adds) for rows, _ in baseline.updates]
+            curve = finished.results["methods"][name]["curve"]
+            assert [dev["step"] for dev in curve] == list(range(2, 21, 2))
+    first, second = (finished.seen["none", seed] for seed in (0, 1))
+    assert len(first.updates) == 20 and first.splits.train.texts != second.splits.train.texts
+    assert not np.allclose(first.weights.output.kernel[...], second.weights.output.kernel[...])
+
+
+def test_generators_and_partners_see_their_runs_training_rows_only(finished):
+    assert len(finished.seen) == 14
+    for cell in finished.seen.values():
+        assert cell.texts == set(cell.splits.train.texts) and len(cell.texts) == 8
+        assert not cell.texts & {*cell.splits.dev.texts, *cell.splits.test.texts}
+
+
+def test_each_size_of_update_is_traced_once_for_all_methods_and_seeds(finished):
+    assert set(finished.compiled.values()) == {1}
+
+
+def test_the_results_are_the_means_of_the_cells(finished):
+    methods = finished.results["methods"]
+    assert list(methods) == METHODS and finished.results["tried"] == 6
+    for name, method in methods.items():
+        paths = sorted(finished.workdir.glob(f"methods/{name}/seed*.json"))
+        runs = [json.loads(path.read_text()) for path in paths]
+        assert method["accuracy"] == pytest.approx(
+            np.mean([r["right"].count("1") / 12 for r in runs])
+        )
+        for run in runs:
+            assert run["dev"] == max(run["history"], key=lambda d: (d["accuracy"], -d["loss"]))
+        if name != "none":
+            gain = method["accuracy"] - methods["none"]["accuracy"]
+            assert method["difference"]["mean"] == pytest.approx(gain)
+        assert (method["unchanged"] is not None) == bool(method["edits"]) == Arm(name).edits
+    assert methods["frozen"]["accuracy"] == 1 and methods["randmix"]["fidelity"] > 0.5
+    assert methods["duplicate"]["tokens"] == 2 * methods["none"]["tokens"] == 2 * 20 * 2 * 12
+    assert list(methods["randmix"]["against"]) == ["duplicate", "label_smoothing"]
+    assert list(methods["frozen+randmix"]["against"]) == ["frozen"]
+
+
+def test_the_recommended_command_trains_what_the_first_cell_did(finished, monkeypatch):
+    monkeypatch.setattr("textgraft.trainers.devices._by_host", lambda: [jax.devices()[:2]])
+    name, command = finished.results["recommended"].values()
+    assert launch.main(shlex.split(command)[1:]) == 0
+    trained = results(finished.workdir / "recommended" / name)
+    cell = json.loads((finished.workdir / "methods" / name / "seed0.json").read_text())
+    assert trained["test"] == pytest.approx(cell["test"], abs=1e-5)
+    for ours, theirs in zip(trained["history"], cell["history"], strict=True):
+        assert ours == pytest.approx(theirs, abs=1e-5)
+
+
+def test_user_text_is_escaped_in_each_report(finished):
+    def read(name):
+        return (finished.workdir / name).read_text("utf-8")
+
+    page = read("report.html")
+    assert "&lt;b&gt;&amp;" in page and "&lt;u&gt;good" in page and "&lt;i&gt;" in page
+    assert not re.search("<[biu]>|<script|<link| src=|url\\([^#]", page)
+    assert page.count("<svg") == 2 and "<ins>" in page and "<del>" in page
+    assert r"\<b\>\&\_%\$\#{x}\|\`" in read("table.md")
+    assert r"\textless{}b\textgreater{}\&\_\%\$\#\{x\}\textbar{}" in read("table.tex")
+    assert set(METHODS[1:]) <= set(ET.fromstring(read("intervals.svg")).itertext())
+    failed = finished.results | {"verdict": ["a\x1b[2J\n# b"]}
+    assert r"a\x1b[2J\n# b" in tables.terminal(failed) and "\n#" not in tables.markdown(failed)
+
+
+def test_only_new_or_damaged_cells_run(again, finished, capsys):
+    assert again() == (0, [])
+    assert results(again.workdir)["methods"] == finished.results["methods"]
+    assert "frozen+randmix" in capsys.readouterr().out
+    assert again("--seeds=3") == (0, [(name, 2) for name in METHODS])
+    (again.workdir / "methods/duplicate/seed1.json").write_text("{")
+    assert again("--methods=aeda") == (0, [("aeda", 0), ("duplicate", 1), ("aeda", 1)])
+    assert results(again.workdir)["tried"] == 7
+    assert "tried before: cbert, frozen+randmix, label_smoothing" in " ".join(
+        results(again.workdir)["verdict"]
+    )
+
+
+def test_an_interrupted_comparison_goes_on(again):
+    def interrupt(name, seed):
+        if name == "randmix":
+            raise KeyboardInterrupt
+
+    assert again("--seeds=3", fault=interrupt) == (130, [(name, 2) for name in METHODS[:3]])
+    assert again("--seeds=3") == (0, [(name, 2) for name in METHODS[3:]])
+
+
+@pytest.mark.parametrize("error", [UserError("no model"), MemoryError("no room")])
+def test_a_failed_method_loses_no_other_and_is_tried_again(again, capsys, error):
+    def fail(name, seed):
+        if (name, seed) == ("aeda", 1):
+            raise error
+
+    flags = ["--methods=aeda,smoothing+eda_swap,eda_swap"]
+    assert again(*flags, fault=fail) == (0, [("aeda", 0), ("eda_swap", 0), ("eda_swap", 1)])
+    found = results(again.workdir)
+    assert list(found["methods"]) == ["none", "duplicate", "eda_swap", "frozen"]
+    assert str(error) in found["failed"]["aeda"]
+    assert "cannot follow" in found["failed"]["smoothing+eda_swap"]
+    assert "aeda failed: " in capsys.readouterr().out
+    assert again(*flags) == (0, [("aeda", 1)])
+
+
+@pytest.mark.parametrize(
+    ("flag", "key"),
+    [
+        ("--steps=21", "train.steps"),
+        ("--shots=3", "data.shots"),
+        ("--test-rows=6", "test_digest"),
+        ("--protocol=paper", "protocol"),
+        ("--config.augment.options.randmix.max_ratio=0.5", "max_ratio"),
+    ],
+)
+def test_other_settings_are_refused(again, capsys, flag, key):
+    assert again(flag, "--seeds=3") == (2, [])
+    assert key in capsys.readouterr().err
+
+
+def test_test_scores_cannot_move_the_recommendation(again, finished):
+    chosen = finished.results["recommended"]["method"]
+    for path in again.workdir.glob("methods/*/seed*.json"):
+        cell, good = json.loads(path.read_text()), path.parent.name != chosen
+        test = cell["test"] | {"accuracy": float(good), "macro_f1": float(good)}
+        path.write_text(json.dumps(cell | {"right": str(int(good)) * 12, "test": test}))
+    assert again() == (0, [])
+    assert results(again.workdir)["recommended"]["method"] == chosen

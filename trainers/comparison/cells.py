@@ -1,0 +1,158 @@
+"""Runs one arm on one trial. A cell is short, so it writes no checkpoint and keeps no model."""
+
+import dataclasses
+import functools
+import math
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from tqdm import tqdm
+
+from ... import data
+from ...errors import UserError
+from ...models import load_masked_lm
+from ...models.pretrained import load_encoder
+from ..classifier import new_classifier
+from ..config import Config, TrainConfig
+from ..devices import Devices
+from ..evaluation import Evaluator, scores
+from ..frozen import Embedder, fit_frozen
+from ..loop import Progress
+from ..objectives import Classification
+from ..optimiser import adamw
+from ..recipe import Recipe, encode
+from ..runtime import release_memory
+from ..step import State, Stepper
+from .edits import Edit, Tally, describe_edits
+from .plan import Arm, Plan, Trial
+
+
+class _Trained(NamedTuple):
+    """`loss` is the mean training loss since the last evaluation but one."""
+
+    progress: Progress
+    test_logits: np.ndarray
+    edits: list[Edit]
+    unchanged: float
+    loss: float | None
+
+
+class Bench:
+    """What cells share: compiled programs, pretrained weights and the frozen encoder's vectors.
+
+    `paced` is told, once in each cell, how many seconds its updates will take.
+    """
+
+    def __init__(self, plan: Plan, paced: Callable[[float], None]) -> None:
+        self.plan, self.paced = plan, paced
+        self.embed = Embedder(plan.frozen_model, Evaluator(Devices()))
+        self._encoder = functools.cache(load_encoder)
+        self._masked_lm = functools.cache(load_masked_lm)
+        self._machines: dict[TrainConfig, tuple[Any, Stepper, Evaluator]] = {}
+
+    def recipe(self, arm: Arm, trial: Trial) -> Recipe:
+        """It is given the trial's training rows, and no others."""
+        config = dataclasses.replace(self.plan.config(arm), seed=trial.seed)
+        return Recipe(config, trial.splits.train, seed=trial.generator_seed, load=self._masked_lm)
+
+    def run(self, arm: Arm, trial: Trial) -> dict[str, Any]:
+        began, splits = time.monotonic(), trial.splits
+        assert splits.test is not None
+        recipe = self.recipe(arm, trial)
+        if arm.frozen:
+            trained = self._regress(recipe, splits.dev, splits.test)
+        else:
+            trained = self._fine_tune(recipe, splits.dev, splits.test, f"{arm.name}, {trial.name}")
+        seconds, progress = time.monotonic() - began, trained.progress
+        release_memory()
+        right = trained.test_logits.argmax(axis=1) == splits.test.probabilities.argmax(axis=1)
+        return {
+            "steps": 0 if arm.frozen else progress.step,
+            "dev": progress.best,
+            "test": scores(trained.test_logits, splits.test.probabilities),
+            "right": "".join(map(str, right.astype(int))),
+            "history": progress.history,
+            "final_loss": trained.loss,
+            "tokens": progress.counts["tokens"],
+            "seconds": seconds,
+            "unchanged": trained.unchanged if arm.edits else None,
+            **describe_edits(trained.edits, splits, self.embed),
+        }
+
+    def _regress(self, recipe: Recipe, dev: data.Examples, test: data.Examples) -> _Trained:
+        regression, progress, copies = fit_frozen(recipe, dev, self.embed)
+        unchanged = progress.counts["unchanged_rows"] / max(progress.counts["synthetic_rows"], 1)
+        edits = [Edit(*copy) for copy in copies]
+        return _Trained(progress, regression(self.embed(test.texts)), edits, unchanged, None)
+
+    def _fine_tune(
+        self, recipe: Recipe, dev: data.Examples, test: data.Examples, title: str
+    ) -> _Trained:
+        config, settings = recipe.config, recipe.config.train
+        assert settings.steps and settings.eval_every
+        augmentation, feed = recipe.prepare()
+        feed.corpus = corpus = _widened(feed.corpus, config)
+        held, tested = (
+            _widened(encode(config, name, rows.texts, rows.probabilities, corpus.tokenizer), config)
+            for name, rows in (("dev", dev), ("test", test))
+        )
+        objective = Classification(augmentation, config.augment.gamma)
+        optimiser, stepper, evaluate = self._machine(settings, objective)
+        stepper = stepper.again(objective, config.seed)
+        model = new_classifier(config, len(corpus.tokenizer), len(dev.classes), self._encoder)
+        state = stepper.devices.replicate(State(_copy(model), optimiser.init(model)))
+
+        progress, tally, losses, times = Progress(counts={"tokens": 0}), Tally(corpus), [], []
+        works = stepper.prepare(feed, range(settings.steps), lambda: state.model)
+        for work in tqdm(works, title, settings.steps, leave=False, unit="step", disable=None):
+            state, metrics = stepper.update(state, work)
+            tally.add(work.rows.batch)
+            losses.append(metrics.loss)
+            times.append(time.monotonic())
+            progress.step = step = work.step + 1
+            progress.counts["tokens"] += work.counts["tokens"]
+            if step == min(20, settings.steps) > 1:
+                self.paced(settings.steps * float(np.median(np.diff(times))))
+            if step % settings.eval_every == 0 or step == settings.steps:
+                loss, losses = float(np.mean(jax.device_get(losses))), []
+                progress.history.append({"step": step, **evaluate(state.model, held)})
+                if not math.isfinite(loss + progress.history[-1]["loss"]):
+                    raise UserError(
+                        f"The loss is not finite by step {step}. Try a lower "
+                        "--config.train.learning_rate in a new --workdir."
+                    )
+                if progress.best_step == step:
+                    model = _copy(state.model)
+        return _Trained(
+            progress, evaluate.logits(model, tested), tally.edits, tally.unchanged, loss
+        )
+
+    def _machine(
+        self, settings: TrainConfig, objective: Classification
+    ) -> tuple[optax.GradientTransformation, Stepper, Evaluator]:
+        if settings not in self._machines:
+            assert settings.steps
+            devices = Devices.dividing(max(1, settings.batch_size // settings.accumulation))
+            settings.check_devices(len(devices))
+            optimiser = adamw(settings, settings.steps)
+            stepper = Stepper(
+                objective, optimiser, devices, accumulation=settings.accumulation, seed=0
+            )
+            self._machines[settings] = optimiser, stepper, Evaluator(devices)
+        return self._machines[settings]
+
+
+def _widened(corpus: data.Corpus, config: Config) -> data.Corpus:
+    """To a power of two, so that other samples of the same data need no other programs."""
+    width = max(64, 1 << (corpus.width - 1).bit_length())
+    return dataclasses.replace(corpus, width=min(width, config.model.max_length))
+
+
+def _copy(model: Any) -> Any:
+    """An update takes over the memory of the weights that it is given."""
+    return jax.tree.map(jnp.copy, model)

@@ -1,0 +1,103 @@
+"""What a method did to the rows: a sample of its edits, and whether they kept their labels."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from ... import data
+from ...augment import Batch
+from ...data.rendering import render_rows
+from ...errors import UserError
+from ..frozen import Embedder, Text
+from ..regression import regress
+
+log = logging.getLogger(__name__)
+
+_READ = 256  # Rows of a run that are searched for edits.
+_JUDGED = 64
+_SHOWN = 4
+_JUDGE_ROWS = 400  # Of train and of dev, beside the sources.
+_JUDGE_FOLDS = 5
+_JUDGE_C = 10.0
+
+
+class Edit(NamedTuple):
+    row: int
+    texts: Text
+    labels: Float[np.ndarray, " class"]
+
+
+class Tally:
+    """Watches the batches that a run trains on. Where rows are added, only those count."""
+
+    def __init__(self, corpus: data.Corpus) -> None:
+        self.corpus = corpus
+        self.edits: list[Edit] = []
+        self._rows = self._changed = 0
+
+    @property
+    def unchanged(self) -> float:
+        return 1 - self._changed / self._rows
+
+    def add(self, shares: Batch) -> None:
+        """`shares` has the axes (device, micro-batch, row)."""
+        synthetic, changed = map(np.ravel, jax.device_get((shares.synthetic, shares.changed)))
+        counted = synthetic if synthetic.any() else ~synthetic
+        if self._rows < _READ:
+            batch = jax.device_get(shares.replace(smoothed=None, mixed=None))
+            batch = jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:])[counted], batch)
+            made = map(Edit, batch.row.tolist(), render_rows(self.corpus, batch), batch.labels)
+            self.edits += [edit for edit in made if edit.texts != self.corpus.texts[edit.row]]
+        self._rows += int(counted.sum())
+        self._changed += int(changed[counted].sum())
+
+
+def describe_edits(edits: Sequence[Edit], splits: data.Splits, embed: Embedder) -> dict[str, Any]:
+    """A cell's `edits` and `fidelity`."""
+    edits = list({(edit.row, edit.texts): edit for edit in edits}.values())[:_JUDGED]
+    rows = splits.train
+    shown = [
+        {
+            "before": rows.texts[edit.row],
+            "label": rows.classes[rows.labels[edit.row]],
+            "after": edit.texts,
+            "labels": {rows.classes[i]: float(edit.labels[i]) for i in np.flatnonzero(edit.labels)},
+        }
+        for edit in edits[:_SHOWN]
+    ]
+    try:
+        kept, judged = fidelity(edits, splits, embed) if edits else (0, 0)
+    except UserError as error:  # The frozen encoder's failure must not cost another arm its cell.
+        log.warning(f"Label fidelity is not measured. {error}")
+        kept = judged = 0
+    return {"edits": shown, "fidelity": {"kept": kept, "judged": judged}}
+
+
+def fidelity(edits: Sequence[Edit], splits: data.Splits, embed: Embedder) -> tuple[int, int]:
+    """Of the edits whose source a judge labels rightly, those that it gives their likeliest label.
+
+    The judge is the frozen encoder, fitted to rows of train and dev. It has never seen the source
+    of an edit that it judges, or it would recognise the words that are left.
+    """
+    rng, sources = np.random.default_rng(0), np.array([edit.row for edit in edits])
+    train = np.union1d(sources, rng.permutation(len(splits.train))[:_JUDGE_ROWS])
+    known = (
+        splits.train.select(train),
+        splits.dev.select(rng.permutation(len(splits.dev))[:_JUDGE_ROWS]),
+    )
+    vectors = embed([text for rows in known for text in rows.texts])
+    labels = np.concatenate([rows.probabilities for rows in known])
+    folds, places = np.arange(len(labels)) % _JUDGE_FOLDS, np.searchsorted(train, sources)
+    copies, kept, judged = embed([edit.texts for edit in edits]), 0, 0
+    for fold in np.unique(folds[places]):
+        seen = folds != fold
+        judge = regress(vectors[seen], labels[seen], np.ones(seen.sum()), _JUDGE_C)
+        for edit, place, copy in zip(edits, places, copies, strict=True):
+            if folds[place] == fold and judge(vectors[place]).argmax() == labels[place].argmax():
+                judged += 1
+                kept += bool(edit.labels[judge(copy).argmax()] > edit.labels.max() - 1e-6)
+    return kept, judged

@@ -1,0 +1,227 @@
+"""What a comparison runs: its arms, which are recipes, on each of its trials, which are splits."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ...augment import methods
+from ...data.sampling import deal_folds, take_fraction
+from ...data.splits import DataConfig, Dataset, Splits, read_dataset, sample_splits
+from ...errors import UserError, unknown
+from ..config import BERT_BASE, MINILM, MPNET, Config, ModelConfig, TrainConfig
+from ..generators import suited
+from . import schedules
+
+log = logging.getLogger(__name__)
+
+BASELINE, FROZEN = "none", "frozen"
+FOLDS = 5
+
+_SEEDS = 5  # With a test set. Without, each seed is a run for every fold.
+_FEW_ROWS = 1000  # Below this, a fifth is held out for dev and not a tenth.
+_FROZEN_COPIES = 4
+_REFUSED = {
+    "augment.method": "Use --methods.",
+    "model.frozen": "The frozen encoder always runs; to feed it, use --methods frozen+NAME.",
+    "train.patience": "Every method gets the same updates.",
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user asked for.
+
+    Attributes:
+        config: What all arms share. Its seed is the first.
+        given: The dotted keys of `config` that the user set. The protocol may choose the others.
+        methods: Names or chains. One that begins with "frozen+" feeds the frozen encoder.
+        test_rows: Score on a fixed, stratified sample of the test set.
+        worthwhile: The smallest gain in accuracy, as a fraction, that matters.
+    """
+
+    config: Config
+    given: Collection[str]
+    methods: Sequence[str]
+    seeds: int | None = None
+    protocol: Literal["fair", "paper"] = "fair"
+    frozen_model: str = MPNET
+    test_rows: int | None = None
+    worthwhile: float = 0.02
+
+
+class Arm(NamedTuple):
+    name: str
+
+    @property
+    def frozen(self) -> bool:
+        return self.name.partition("+")[0] == FROZEN
+
+    @property
+    def method(self) -> str:
+        return (self.name.partition("+")[2] or BASELINE) if self.frozen else self.name
+
+    @property
+    def parts(self) -> list[methods.Method]:
+        return [step.method for step in methods.steps(self.method, {})]
+
+    @property
+    def adds(self) -> bool:
+        return any(part.adds for part in self.parts)
+
+    @property
+    def edits(self) -> bool:
+        return not all(part.control for part in self.parts)
+
+    @property
+    def controls(self) -> list[str]:
+        """The arms, beside the baseline, that would explain its gain away."""
+        if self.frozen:
+            return [FROZEN] * self.edits
+        soft = any(part.soft for part in self.parts)
+        return (["duplicate"] * self.adds + ["label_smoothing"] * soft) * self.edits
+
+
+class Trial(NamedTuple):
+    """Trials with the same training rows have the same `generator_seed`, and so share models."""
+
+    name: str
+    seed: int
+    generator_seed: int
+    splits: Splits
+
+
+class Plan:
+    """Arms differ in their method alone, but for the frozen ones and the paper's protocol."""
+
+    def __init__(self, request: Request) -> None:
+        for key in sorted(_REFUSED.keys() & request.given):
+            raise UserError(f"A comparison cannot take --config.{key}. {_REFUSED[key]}")
+        self.request, self.arms = request, _arms(request.methods)
+        config, paper = request.config, request.protocol == "paper"
+        self.dataset = _with_test_rows(read_dataset(config.data), request.test_rows)
+        self.folds = FOLDS if self.dataset.test is None else None
+        self.seeds = request.seeds or (1 if self.folds else _SEEDS)
+        if len(np.unique(self.dataset.train.labels)) < 2:
+            raise UserError(f"{config.data.name} needs original rows of two or more labels.")
+
+        model = {"name": BERT_BASE, "max_length": 64} if paper else {"name": MINILM}
+        config = replace(config, model=self._chosen("model", model), data=self._sampling(paper))
+        self.trials = list(_trials(self.dataset, config.data, config.seed, self.seeds))
+        self.rows = len(self.trials[0].splits.train)
+        train = schedules.PAPER if paper else schedules.fair(config.model, self.rows)
+        train = self._chosen("train", vars(train))
+        if "train.epochs" in request.given and "train.steps" not in request.given:
+            train = replace(train, steps=None)
+        generator = self._chosen("generator", {"batch_size": 8} if self.rows < 100 else {})
+        self.shared = replace(config, train=train, generator=generator)
+
+    def config(self, arm: Arm) -> Config:
+        """An arm's config, with the first seed."""
+        shared = self.shared
+        known = methods.parameters(arm.method)
+        options = {key: value for key, value in shared.augment.options.items() if key in known}
+        originals = shared.augment.originals or not (arm.adds and arm.edits)
+        augment = replace(shared.augment, method=arm.method, options=options, originals=originals)
+        generator = suited(shared.generator, methods.steps(arm.method, options))
+        config = replace(shared, augment=augment, generator=generator)
+        if not arm.frozen:
+            paper = self.request.protocol == "paper"
+            train = schedules.fixed(shared.train, self.rows, paper, paper and arm.adds)
+            return replace(config, train=train)
+        if "generator.copies" not in self.request.given:
+            config = replace(config, generator=replace(generator, copies=_FROZEN_COPIES))
+        return replace(config, model=self.frozen_model, train=TrainConfig())
+
+    @property
+    def frozen_model(self) -> ModelConfig:
+        length = self.shared.model.max_length
+        return ModelConfig(name=self.request.frozen_model, frozen=True, max_length=length)
+
+    def _chosen(self, section: str, values: dict[str, Any]) -> Any:
+        """A section of the config, with these values for what the user has not set."""
+        unset = {k: v for k, v in values.items() if f"{section}.{k}" not in self.request.given}
+        return replace(getattr(self.request.config, section), **unset)
+
+    def _sampling(self, paper: bool) -> DataConfig:
+        config = self.request.config
+        values: dict[str, Any] = (
+            {"dev_fraction": 0.2} if len(self.dataset.train) < _FEW_ROWS else {}
+        )
+        if paper and config.data.fraction is None:
+            values["shots"] = 10
+        chosen = self._chosen("data", values)
+        if chosen.shots is None or "data.dev_shots" in self.request.given:
+            return chosen
+        # Who has so few rows to train on has no more for dev. One row is left for rounding.
+        dev = next(_trials(self.dataset, chosen, config.seed, 1)).splits.dev
+        most = int(np.bincount(dev.labels).max()) - (self.dataset.dev is None)
+        return replace(chosen, dev_shots=max(1, min(chosen.shots, most)))
+
+
+def all_methods(names: Sequence[str]) -> str:
+    """One chain of every method that will run, whose options are those that may be set."""
+    return "+".join(dict.fromkeys(m for arm in _arms(names) for m in arm.method.split("+")))
+
+
+def _arms(names: Sequence[str]) -> list[Arm]:
+    """The baseline, the controls, and the methods asked for."""
+    asked = [Arm(name) for name in names]
+    for name in names:
+        first, *rest = name.split("+")
+        if not (first and all(rest)):
+            raise UserError("--methods has an empty name. Write it like treemix,eda+smoothing.")
+        if FROZEN in rest:
+            raise UserError(f"Put {FROZEN} first in {name}, as in {FROZEN}+{first}.")
+        if first not in (FROZEN, *methods.METHODS):
+            raise unknown("method", first, [FROZEN, *methods.METHODS])
+    controls = ["duplicate", *(name for arm in asked for name in arm.controls), FROZEN]
+    last = sorted(dict.fromkeys([*controls, *names]), key=lambda name: Arm(name).frozen)
+    return [Arm(name) for name in dict.fromkeys([BASELINE, *last])]
+
+
+def _with_test_rows(dataset: Dataset, rows: int | None) -> Dataset:
+    if rows is None:
+        return dataset
+    if dataset.test is None:
+        raise UserError("--test-rows samples a test set, and there is none. Give one with --test.")
+    share = min(1, rows / len(dataset.test))
+    return dataset._replace(test=take_fraction(dataset.test, share, np.random.default_rng(0)))
+
+
+def _trials(dataset: Dataset, config: DataConfig, first: int, seeds: int) -> Iterator[Trial]:
+    sampled = config.shots is not None or config.fraction is not None
+    for seed in range(first, first + seeds):
+        if dataset.test is not None:
+            fixed = seed if sampled else first
+            yield Trial(f"seed{seed}", seed, fixed, sample_splits(dataset, config, fixed))
+            continue
+        _check_folds(dataset, config.name)
+        folds = deal_folds(dataset.train, FOLDS, np.random.default_rng(seed))
+        for fold in range(FOLDS):
+            train, test = (
+                dataset.train.select(np.flatnonzero(x)) for x in (folds != fold, folds == fold)
+            )
+            own, part = seed * FOLDS + fold, dataset._replace(train=train, test=test)
+            yield Trial(f"seed{seed}-fold{fold}", own, own, sample_splits(part, config, own))
+
+
+def _check_folds(dataset: Dataset, name: str) -> None:
+    rows, sizes = dataset.train, np.bincount(dataset.train.labels)
+    if sizes.max() < FOLDS:
+        raise UserError(
+            f"With no test set, {name} is cut into {FOLDS} folds, but no label has {FOLDS} rows. "
+            "Add rows, or give a test file with --test."
+        )
+    if rare := [f"{c} ({n})" for c, n in zip(rows.classes, sizes, strict=False) if 0 < n < FOLDS]:
+        log.warning(f"These labels have fewer rows than the {FOLDS} folds: {', '.join(rare)}.")
+    if repeated := len(rows) - len(set(rows.texts)):
+        share = math.ceil(100 * repeated / len(rows))
+        log.warning(
+            f"{repeated} rows ({share}%) repeat another's text. Such a row may be tested after its "
+            "twin was trained on, which raises every method's score."
+        )

@@ -1,0 +1,128 @@
+"""Runs the cells that a workdir lacks, and reports on all that were asked for.
+
+run.json                       what all arms share
+methods/ARM/run.json           an arm's settings, as a training run records them
+methods/ARM/TRIAL.json         a finished cell
+"""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from ...errors import Damaged, UserError
+from .. import bucket
+from .. import workdir as folder
+from ..classifier import check_model
+from ..fitting import digest
+from ..identity import defaults, describe_run, harmless_keys
+from .cells import Bench
+from .forecast import Forecast
+from .plan import BASELINE, Arm, Plan, Request, Trial
+from .report import write_reports
+from .summary import summarise
+
+log = logging.getLogger(__name__)
+
+
+def compare(request: Request, workdir: Path, program: str) -> dict[str, Any]:
+    """Returns what results.json holds. `program` begins the recommended command."""
+    if bucket.address(workdir):
+        raise UserError("A comparison runs on one host, in a local workdir.")
+    plan = Plan(request)
+    with folder.claim(workdir):
+        cells, failed = _Comparison(plan, workdir).finish()
+        tried = {path.parent.name for path in workdir.glob("methods/*/run.json")}
+        earlier = sorted(tried - {arm.name for arm in plan.arms})
+        summary = summarise(plan, cells, failed, earlier, program, workdir)
+        results = folder.write_json(workdir / "results.json", summary)
+        write_reports(workdir, results)
+    return results
+
+
+class _Comparison:
+    def __init__(self, plan: Plan, workdir: Path) -> None:
+        self.plan, self.workdir = plan, workdir
+        self.forecast = Forecast()
+        self.bench = Bench(plan, self.forecast.paced)
+        self.failed: dict[str, str] = {}
+        self.runs: dict[Arm, dict[str, Any]] = {}
+        self.shared = {
+            "kind": "comparison",
+            "protocol": plan.request.protocol,
+            "data": {
+                f"{name}_digest": rows and digest([list(rows.texts), rows.probabilities.tolist()])
+                for name, rows in plan.dataset._asdict().items()
+            },
+        }
+        folder.refuse_another_run(workdir, self.shared, ())
+        for arm in plan.arms:
+            self._check(arm)
+
+    def finish(self) -> tuple[dict[Arm, list[dict[str, Any]]], dict[str, str]]:
+        """The cells of each arm that has them all, and why each of the others failed."""
+        # Trial by trial, so that an interrupted comparison has as many runs of each arm.
+        wanted = [(arm, trial) for trial in self.plan.trials for arm in self.runs]
+        cells = {(arm, trial.name): self._stored(arm, trial) for arm, trial in wanted}
+        missing = [(arm, trial) for arm, trial in wanted if not cells[arm, trial.name]]
+        log.info(
+            f"{len(self.runs)} methods × {len(self.plan.trials)} runs, each on {self.plan.rows} "
+            f"rows. {len(wanted) - len(missing)} of those {len(wanted)} were done before."
+        )
+        self.forecast.waiting = [arm for arm, _ in missing]
+        for arm, trial in missing:
+            if arm.name not in self.failed:
+                cells[arm, trial.name] = self._run(arm, trial)
+        whole = [arm for arm in self.runs if arm.name not in self.failed]
+        return {a: [cells[a, t.name] for t in self.plan.trials] for a in whole}, self.failed
+
+    def _check(self, arm: Arm) -> None:
+        """Finds a chain that cannot work, or a changed setting, before anything is trained."""
+        trial = self.plan.trials[0]
+        try:
+            recipe = self.bench.recipe(arm, trial)
+            config = recipe.config
+            check_model(config.model, trial.splits.train.classes)
+            self.runs[arm] = run = describe_run(config, trial.splits, recipe)
+        except UserError as error:
+            self._fail(arm, error)
+        else:
+            harmless = harmless_keys(config, recipe)
+            folder.refuse_another_run(self._folder(arm), run, harmless, defaults(config))
+
+    def _stored(self, arm: Arm, trial: Trial) -> dict[str, Any]:
+        path = self._folder(arm) / f"{trial.name}.json"
+        try:
+            return folder.read_json(path) or {}
+        except Damaged:
+            log.warning(f"{path} is damaged, and will be run again.")
+            return {}
+
+    def _run(self, arm: Arm, trial: Trial) -> dict[str, Any]:
+        try:
+            cell = self.bench.run(arm, trial)
+        except Exception as error:  # Running out of memory, say, must not cost the other methods.
+            self._fail(arm, error)
+            return {}
+        # Recorded only now, so that what could not run does not tie up the workdir.
+        folder.write_json(self.workdir / "run.json", self.shared)
+        self._folder(arm).mkdir(parents=True, exist_ok=True)
+        folder.write_json(self._folder(arm) / "run.json", self.runs[arm])
+        stored = folder.write_json(self._folder(arm) / f"{trial.name}.json", cell)
+        self.forecast.finished(arm, cell["seconds"])
+        log.info(
+            f"{arm.name}, {trial.name}: dev {cell['dev']['accuracy']:.1%}, in "
+            f"{cell['seconds']:.0f} s. {self.forecast}"
+        )
+        return stored
+
+    def _fail(self, arm: Arm, error: Exception) -> None:
+        if arm.name == BASELINE:
+            raise error
+        known = isinstance(error, UserError)
+        reason = str(error) if known else f"{type(error).__name__}: {error}"
+        self.failed[arm.name] = reason.strip().partition("\n")[0]
+        self.forecast.drop(arm)
+        log.warning(f"{arm.name} failed, and the others go on. {reason}")
+
+    def _folder(self, arm: Arm) -> Path:
+        return self.workdir / "methods" / arm.name
