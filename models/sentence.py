@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 from .bert import Encoder
 from .layout import Layout
@@ -22,22 +22,3 @@ class SentenceEncoder(nnx.Module):
         states = states.reshape(-1, states.shape[-1]).astype(jnp.float32)
         sums = jax.ops.segment_sum(states, jnp.ravel(layout.row), len(ids))
         return sums / jnp.maximum(jnp.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
-
-
-class SentenceClassifier(nnx.Module):
-    """A logistic regression on those vectors."""
-
-    def __init__(
-        self,
-        vectors: SentenceEncoder,
-        kernel: Float[ArrayLike, "hidden class"],
-        bias: Float[ArrayLike, " class"],
-    ) -> None:
-        self.vectors = vectors
-        self.kernel, self.bias = nnx.Param(jnp.asarray(kernel)), nnx.Param(jnp.asarray(bias))
-
-    def __call__(
-        self, ids: Int[Array, "row token"], segments: Int[Array, "row token"], layout: Layout
-    ) -> Float[Array, "row class"]:
-        vectors = self.vectors(ids, segments, layout)
-        return jnp.matmul(vectors, self.kernel[...], precision="highest") + self.bias[...]

@@ -18,14 +18,14 @@ from ..errors import UserError
 from ..models.bert import Encoder
 from ..models.hub import read_config
 from ..models.pretrained import classifier_on, load_architecture, load_encoder
-from ..models.sentence import SentenceClassifier
 from ..models.word_classifiers import WORD_CLASSIFIERS
 from . import workdir as folder
 from .config import Config, ModelConfig
 from .devices import Devices
+from .embedding import Embedder
 from .evaluation import Evaluator, scores
 from .feed import Feed
-from .frozen import Embedder, fit_frozen
+from .frozen import fit_frozen
 from .identity import defaults, describe_run, harmless_keys
 from .loop import Loop, Progress
 from .objectives import Classification
@@ -102,15 +102,12 @@ def _regress(
     embed = Embedder(config.model, Evaluator(devices))
     regression, progress, _ = fit_frozen(recipe, splits.dev, embed)
     folder.write_json(workdir / "run.json", run)
-    model = SentenceClassifier(embed.model, *regression)
-    saved = SavedModel(
-        model, embed.tokenizer, rows.classes, len(rows.texts[0]), config.model.max_length
-    )
+    shape = len(rows.texts[0]), config.model.max_length
+    saved = SavedModel(embed.model, embed.tokenizer, rows.classes, *shape, regression)
     save_model(workdir / "model", saved, config.model)
     seconds, test = {"preparing": 0.0, "training": time.monotonic() - began}, splits.test
-    tested = test and scores(regression(embed(test.texts)), test.probabilities)
-    embed(rows.texts)  # They may not have been trained on.
-    return _outcome(progress, tested, len(rows), embed.cut(rows.texts), seconds)
+    tested = test and scores(regression(embed(test.texts).vectors), test.probabilities)
+    return _outcome(progress, tested, len(rows), int(embed(rows.texts).cut.sum()), seconds)
 
 
 def _fine_tune(

@@ -1,6 +1,7 @@
 """Shows a copy as its difference from its source."""
 
 import difflib
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -29,6 +30,20 @@ def pieces(before: Sequence[str], after: Sequence[str]) -> list[tuple[str, str]]
     if len(old) == len(new):  # difflib shows two swapped words as a move of all between them.
         return min(pairs, list(zip(old, new, strict=True)), key=_changed)
     return pairs
+
+
+def stretches(before: Sequence[str], after: Sequence[str]) -> list[tuple[str, str]]:
+    """`pieces`, with the changes that only a space parts joined, so that a phrase reads as one."""
+    pairs = pieces(before, after)
+    same = [gone == put for gone, put in pairs]
+    for place in range(1, len(pairs) - 1):
+        if pairs[place] == (" ", " ") and not (same[place - 1] or same[place + 1]):
+            same[place] = False
+    runs = [
+        [pair for _, pair in run]
+        for _, run in itertools.groupby(zip(same, pairs, strict=True), lambda x: x[0])
+    ]
+    return [("".join(gone for gone, _ in run), "".join(put for _, put in run)) for run in runs]
 
 
 def shown(texts: Sequence[str]) -> str:

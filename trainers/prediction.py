@@ -1,11 +1,12 @@
 """`launch.py predict`: labels the rows of a file with a finished run's classifier."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from tqdm import tqdm
 
 from .. import data
@@ -17,8 +18,9 @@ from ..data.writing import Output
 from ..errors import UserError
 from . import bucket
 from .devices import Devices
+from .embedding import Text, embed_rows
 from .evaluation import Evaluator
-from .saved_model import load_model
+from .saved_model import SavedModel, load_model
 
 log = logging.getLogger(__name__)
 
@@ -48,16 +50,9 @@ def predict_file(workdir: Path, source: Path, out: Output, reading: Reading) -> 
     def rows() -> Iterator[list[Any]]:
         cells, cut = zip(*table.columns.values(), strict=True), 0
         for first in tqdm(range(0, len(texts), _CHUNK_ROWS), "Predicting", delay=2, leave=False):
-            chunk = texts[first : first + _CHUNK_ROWS]
-            corpus = data.encode(
-                chunk,
-                [0] * len(chunk),
-                saved.tokenizer,
-                classes=len(saved.classes),
-                max_length=saved.max_length,
-            )
-            cut += sum(row.cut for row in corpus.rows)
-            for shares in jax.device_get(jax.nn.softmax(evaluator.logits(saved.model, corpus))):
+            logits, shortened = _logits(saved, evaluator, texts[first : first + _CHUNK_ROWS])
+            cut += shortened
+            for shares in jax.device_get(jax.nn.softmax(logits)):
                 rounded = (round(share, 6) for share in shares.tolist())
                 yield [
                     *next(cells),
@@ -72,3 +67,14 @@ def predict_file(workdir: Path, source: Path, out: Output, reading: Reading) -> 
     like: dict[str, list[Any]] = {COLUMNS[0]: [""], COLUMNS[1]: [dict.fromkeys(saved.classes, 0.0)]}
     out.write({**table.columns, **like}, rows())
     return len(texts)
+
+
+def _logits(
+    saved: SavedModel, evaluator: Evaluator, rows: Sequence[Text]
+) -> tuple[np.ndarray, int]:
+    """With the number of rows that were cut to fit."""
+    if saved.head is not None:
+        embedded = embed_rows(evaluator, saved.model, saved.tokenizer, rows, saved.max_length)
+        return saved.head(embedded.vectors), int(embedded.cut.sum())
+    corpus = data.encode(rows, [0] * len(rows), saved.tokenizer, max_length=saved.max_length)
+    return evaluator.logits(saved.model, corpus), sum(row.cut for row in corpus.rows)

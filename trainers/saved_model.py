@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 import safetensors.numpy
 from flax import nnx
 
@@ -16,11 +17,12 @@ from ..errors import UserError
 from ..models import load_classifier
 from ..models.pretrained import load_encoder
 from ..models.saving import copy_encoder, save_classifier
-from ..models.sentence import SentenceClassifier, SentenceEncoder
+from ..models.sentence import SentenceEncoder
 from ..models.word_classifiers import WORD_CLASSIFIERS
 from . import workdir as folder
 from .checkpoints import by_path
 from .config import ModelConfig
+from .regression import Regression
 
 _RECORD = "textgraft.json"
 _WEIGHTS = "model.safetensors"
@@ -28,24 +30,24 @@ _HEAD = "head.safetensors"
 
 
 class SavedModel(NamedTuple):
-    """`texts` is the number of texts in a row."""
+    """`texts` is the number of texts in a row. With a `head`, `model` is a frozen encoder."""
 
     model: Any
     tokenizer: data.Tokenizer
     classes: Sequence[str]
     texts: int
     max_length: int
+    head: Regression | None = None
 
 
 @hosts.on_first
 def save_model(path: Path, saved: SavedModel, config: ModelConfig) -> None:
     path.mkdir(exist_ok=True)
     record = {"classes": saved.classes, "texts": saved.texts, "max_length": saved.max_length}
-    if config.frozen:
+    if saved.head is not None:
         record["network"] = "frozen"
         copy_encoder(path, config.name, saved.max_length)
-        head = {"kernel": saved.model.kernel[...], "bias": saved.model.bias[...]}
-        safetensors.numpy.save_file(jax.device_get(head), path / _HEAD)
+        safetensors.numpy.save_file(saved.head._asdict(), path / _HEAD)
     elif config.name not in WORD_CLASSIFIERS:
         save_classifier(path, saved.model, config.name, saved.classes, saved.max_length)
     else:
@@ -69,23 +71,23 @@ def load_model(path: Path) -> SavedModel:
         if (path.parent / "results.json").exists():
             raise UserError(f"{path} is missing. If it was moved, give its new path instead.")
         raise UserError(f"The run in {path.parent} has not finished. Run its command again.")
-    words, classes = record.get("words"), record["classes"]
+    words, classes, head = record.get("words"), record["classes"], None
     tokenizer = WordTokenizer.of(words) if words else data.load_tokenizer(str(path))
     if network := WORD_CLASSIFIERS.get(record.get("network", "")):
         shell = nnx.eval_shape(lambda: network(len(tokenizer), len(classes), 0.0, nnx.Rngs(0)))
         weights = _read(path / _WEIGHTS, list(by_path(shell)))
-        model = jax.tree.unflatten(jax.tree.structure(shell), weights)
+        model = jax.tree.unflatten(jax.tree.structure(shell), jax.device_put(weights))
     elif record.get("network") == "frozen":
-        head = _read(path / _HEAD, ["kernel", "bias"])
-        model = SentenceClassifier(SentenceEncoder(load_encoder(str(path))), *head)
+        head = Regression(*_read(path / _HEAD, Regression._fields))
+        model = SentenceEncoder(load_encoder(str(path)))
     else:
         model = load_classifier(str(path))
-    return SavedModel(model, tokenizer, classes, record["texts"], record["max_length"])
+    return SavedModel(model, tokenizer, classes, record["texts"], record["max_length"], head)
 
 
-def _read(path: Path, names: Sequence[str]) -> list[jax.Array]:
+def _read(path: Path, names: Sequence[str]) -> list[np.ndarray]:
     try:
         weights = safetensors.numpy.load_file(path)
-        return [jax.device_put(weights[name]) for name in names]
+        return [weights[name] for name in names]
     except (OSError, KeyError, safetensors.SafetensorError) as error:
         raise UserError(f"{path} is damaged ({error}).") from error

@@ -11,8 +11,8 @@ from textgraft.models import Layout
 from textgraft.models.names import FAMILIES
 from textgraft.trainers.config import ModelConfig
 from textgraft.trainers.devices import Devices
+from textgraft.trainers.embedding import Embedder
 from textgraft.trainers.evaluation import Evaluator
-from textgraft.trainers.frozen import Embedder
 
 pytestmark = pytest.mark.peers
 
@@ -98,7 +98,9 @@ def test_sentence_vectors(hub_model, torch, transformers):
     expected = torch.nn.functional.normalize((states * theirs["attention_mask"][..., None]).sum(1))
     config = ModelConfig(name=MPNET, frozen=True, max_length=384)
     embed = Embedder(config, Evaluator(Devices(jax.devices()[:1])))
-    np.testing.assert_allclose(embed([(text,) for text in texts]), expected, atol=1e-5, rtol=0)
+    np.testing.assert_allclose(
+        embed([(text,) for text in texts]).vectors, expected, atol=1e-5, rtol=0
+    )
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "mpnet"])

@@ -12,7 +12,7 @@ import toys
 
 import textgraft
 from textgraft import configs, data, launch
-from textgraft.trainers.differences import difference
+from textgraft.trainers.differences import difference, stretches
 
 
 def augment(source, out, *flags):
@@ -144,3 +144,8 @@ def test_real_users_files_keep_every_row(real_data, tmp_path, name, rows):
     splits = data.load_splits(data.DataConfig(name=str(source)), 0)
     assert len(originals) == len(splits.train) + len(splits.dev) == (rows or len(originals))
     assert len(written) > 1.95 * len(originals)
+
+
+def test_a_swapped_phrase_is_one_stretch():
+    found = stretches(["the dull old film ends"], ["the fine new play ends"])
+    assert found == [("the ", "the "), ("dull old film", "fine new play"), (" ends", " ends")]

@@ -35,6 +35,21 @@ def test_it_trains_and_its_folder_predicts_alone(config, toy_reviews, tmp_path):
     assert launch.main(predict) == 2
 
 
+def test_it_can_tell_whether_the_texts_of_a_pair_match(toy_model, tmp_path):
+    """No linear function of their joint mean could."""
+    pairs = [(a, b) for a in ("good", "bad") for b in ("good", "bad")] * 5
+    lines = ["text,text_pair,label", *(f"{a} {a},{b} {b},{a == b}" for a, b in pairs)]
+    (path := tmp_path / "pairs.csv").write_text("\n".join(lines))
+    settings = {"model.name": toy_model, "data.name": path, "data.dev": path}
+    assert (
+        textgraft.train(configs.load("frozen", settings), tmp_path / "run")["dev"]["accuracy"] == 1
+    )
+    out = tmp_path / "out.jsonl"
+    assert launch.main(["predict", str(tmp_path / "run"), str(path), f"--out={out}"]) == 0
+    rows = list(map(json.loads, out.read_text().splitlines()))
+    assert [row["prediction"] for row in rows] == [row["label"] for row in rows]
+
+
 @pytest.mark.parametrize("originals", [True, False])
 def test_copies_weigh_gamma_in_all_and_keep_their_soft_labels(
     config, tmp_path, monkeypatch, originals

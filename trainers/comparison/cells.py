@@ -20,8 +20,9 @@ from ...models.pretrained import load_encoder
 from ..classifier import new_classifier
 from ..config import Config, TrainConfig
 from ..devices import Devices
+from ..embedding import Embedder
 from ..evaluation import Evaluator, scores
-from ..frozen import Embedder, fit_frozen
+from ..frozen import fit_frozen
 from ..loop import Progress
 from ..objectives import Classification
 from ..optimiser import adamw
@@ -29,11 +30,12 @@ from ..recipe import Recipe, encode
 from ..runtime import release_memory
 from ..step import State, Stepper
 from .edits import Edit, Tally, describe_edits
-from .plan import Arm, Plan, Trial
+from .plan import Arm, Plan
+from .trials import Trial
 
 
 class _Trained(NamedTuple):
-    """`loss` is the mean training loss since the last evaluation but one."""
+    """`loss` is the mean training loss between the last two evaluations."""
 
     progress: Progress
     test_logits: np.ndarray
@@ -61,14 +63,17 @@ class Bench:
         return Recipe(config, trial.splits.train, seed=trial.generator_seed, load=self._masked_lm)
 
     def run(self, arm: Arm, trial: Trial) -> dict[str, Any]:
-        began, splits = time.monotonic(), trial.splits
+        began, splits = self._clock(), trial.splits
         assert splits.test is not None
         recipe = self.recipe(arm, trial)
         if arm.frozen:
             trained = self._regress(recipe, splits.dev, splits.test)
         else:
             trained = self._fine_tune(recipe, splits.dev, splits.test, f"{arm.name}, {trial.name}")
-        seconds, progress = time.monotonic() - began, trained.progress
+        seconds, progress = self._clock() - began, trained.progress
+        if arm.frozen:  # It pays for its vectors, whichever cell made them.
+            texts = [text for rows in vars(splits).values() for text in rows.texts]
+            seconds += self.embed([*texts, *(edit.texts for edit in trained.edits)]).seconds.sum()
         release_memory()
         right = trained.test_logits.argmax(axis=1) == splits.test.probabilities.argmax(axis=1)
         return {
@@ -81,14 +86,19 @@ class Bench:
             "tokens": progress.counts["tokens"],
             "seconds": seconds,
             "unchanged": trained.unchanged if arm.edits else None,
-            **describe_edits(trained.edits, splits, self.embed),
+            **describe_edits(trained.edits, splits.train),
         }
+
+    def _clock(self) -> float:
+        return time.monotonic() - self.embed.seconds
 
     def _regress(self, recipe: Recipe, dev: data.Examples, test: data.Examples) -> _Trained:
         regression, progress, copies = fit_frozen(recipe, dev, self.embed)
         unchanged = progress.counts["unchanged_rows"] / max(progress.counts["synthetic_rows"], 1)
         edits = [Edit(*copy) for copy in copies]
-        return _Trained(progress, regression(self.embed(test.texts)), edits, unchanged, None)
+        return _Trained(
+            progress, regression(self.embed(test.texts).vectors), edits, unchanged, None
+        )
 
     def _fine_tune(
         self, recipe: Recipe, dev: data.Examples, test: data.Examples, title: str

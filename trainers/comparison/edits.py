@@ -1,6 +1,5 @@
 """What a method did to the rows: a sample of its edits, and whether they kept their labels."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,11 +10,8 @@ from jaxtyping import Float
 from ... import data
 from ...augment import Batch
 from ...data.rendering import render_rows
-from ...errors import UserError
-from ..frozen import Embedder, Text
+from ..embedding import Embedder, Text
 from ..regression import regress
-
-log = logging.getLogger(__name__)
 
 _READ = 256  # Rows of a run that are searched for edits.
 _JUDGED = 64
@@ -56,10 +52,9 @@ class Tally:
         self._changed += int(changed[counted].sum())
 
 
-def describe_edits(edits: Sequence[Edit], splits: data.Splits, embed: Embedder) -> dict[str, Any]:
-    """A cell's `edits` and `fidelity`."""
+def describe_edits(edits: Sequence[Edit], rows: data.Examples) -> dict[str, Any]:
+    """A cell's `edits` to show, and those that are `unjudged` until it gets its `fidelity`."""
     edits = list({(edit.row, edit.texts): edit for edit in edits}.values())[:_JUDGED]
-    rows = splits.train
     shown = [
         {
             "before": rows.texts[edit.row],
@@ -69,30 +64,27 @@ def describe_edits(edits: Sequence[Edit], splits: data.Splits, embed: Embedder) 
         }
         for edit in edits[:_SHOWN]
     ]
-    try:
-        kept, judged = fidelity(edits, splits, embed) if edits else (0, 0)
-    except UserError as error:  # The frozen encoder's failure must not cost another arm its cell.
-        log.warning(f"Label fidelity is not measured. {error}")
-        kept = judged = 0
-    return {"edits": shown, "fidelity": {"kept": kept, "judged": judged}}
+    unjudged = [(edit.row, edit.texts, edit.labels.tolist()) for edit in edits]
+    return {"edits": shown, "unjudged": unjudged, "fidelity": {"kept": 0, "judged": 0}}
 
 
-def fidelity(edits: Sequence[Edit], splits: data.Splits, embed: Embedder) -> tuple[int, int]:
+def fidelity(unjudged: Sequence[Any], splits: data.Splits, embed: Embedder) -> dict[str, int]:
     """Of the edits whose source a judge labels rightly, those that it gives their likeliest label.
 
     The judge is the frozen encoder, fitted to rows of train and dev. It has never seen the source
     of an edit that it judges, or it would recognise the words that are left.
     """
+    edits = [Edit(row, tuple(texts), np.array(labels)) for row, texts, labels in unjudged]
     rng, sources = np.random.default_rng(0), np.array([edit.row for edit in edits])
     train = np.union1d(sources, rng.permutation(len(splits.train))[:_JUDGE_ROWS])
     known = (
         splits.train.select(train),
         splits.dev.select(rng.permutation(len(splits.dev))[:_JUDGE_ROWS]),
     )
-    vectors = embed([text for rows in known for text in rows.texts])
+    vectors = embed([text for rows in known for text in rows.texts]).vectors
     labels = np.concatenate([rows.probabilities for rows in known])
     folds, places = np.arange(len(labels)) % _JUDGE_FOLDS, np.searchsorted(train, sources)
-    copies, kept, judged = embed([edit.texts for edit in edits]), 0, 0
+    copies, kept, judged = embed([edit.texts for edit in edits]).vectors, 0, 0
     for fold in np.unique(folds[places]):
         seen = folds != fold
         judge = regress(vectors[seen], labels[seen], np.ones(seen.sum()), _JUDGE_C)
@@ -100,4 +92,4 @@ def fidelity(edits: Sequence[Edit], splits: data.Splits, embed: Embedder) -> tup
             if folds[place] == fold and judge(vectors[place]).argmax() == labels[place].argmax():
                 judged += 1
                 kept += bool(edit.labels[judge(copy).argmax()] > edit.labels.max() - 1e-6)
-    return kept, judged
+    return {"kept": kept, "judged": judged}

@@ -1,26 +1,21 @@
 """What a comparison runs: its arms, which are recipes, on each of its trials, which are splits."""
 
 import dataclasses
-import logging
-import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ...augment import methods
-from ...data.sampling import deal_folds, take_fraction
-from ...data.splits import DataConfig, Dataset, Splits, read_dataset, sample_splits
+from ...data.splits import DataConfig, read_dataset
 from ...errors import UserError, unknown
 from ..config import BERT_BASE, MINILM, MPNET, Config, ModelConfig, TrainConfig
 from ..generators import suited
 from . import schedules
-
-log = logging.getLogger(__name__)
+from .trials import FOLDS, trials, with_test_rows
 
 BASELINE, FROZEN = "none", "frozen"
-FOLDS = 5
 
 _SEEDS = 5  # With a test set. Without, each seed is a run for every fold.
 _FEW_ROWS = 1000  # Below this, a fifth is held out for dev and not a tenth.
@@ -86,15 +81,6 @@ class Arm(NamedTuple):
         return (["duplicate"] * self.adds + ["label_smoothing"] * soft) * self.edits
 
 
-class Trial(NamedTuple):
-    """Trials with the same training rows have the same `generator_seed`, and so share models."""
-
-    name: str
-    seed: int
-    generator_seed: int
-    splits: Splits
-
-
 class Plan:
     """Arms differ in their method alone, but for the frozen ones and the paper's protocol."""
 
@@ -103,7 +89,7 @@ class Plan:
             raise UserError(f"A comparison cannot take --config.{key}. {_REFUSED[key]}")
         self.request, self.arms = request, _arms(request.methods)
         config, paper = request.config, request.protocol == "paper"
-        self.dataset = _with_test_rows(read_dataset(config.data), request.test_rows)
+        self.dataset = with_test_rows(read_dataset(config.data), request.test_rows)
         self.folds = FOLDS if self.dataset.test is None else None
         self.seeds = request.seeds or (1 if self.folds else _SEEDS)
         if len(np.unique(self.dataset.train.labels)) < 2:
@@ -111,7 +97,7 @@ class Plan:
 
         model = {"name": BERT_BASE, "max_length": 64} if paper else {"name": MINILM}
         config = replace(config, model=self._chosen("model", model), data=self._sampling(paper))
-        self.trials = list(_trials(self.dataset, config.data, config.seed, self.seeds))
+        self.trials = list(trials(self.dataset, config.data, config.seed, self.seeds))
         self.rows = len(self.trials[0].splits.train)
         train = schedules.PAPER if paper else schedules.fair(config.model, self.rows)
         train = self._chosen("train", vars(train))
@@ -129,10 +115,10 @@ class Plan:
         augment = replace(shared.augment, method=arm.method, options=options, originals=originals)
         generator = suited(shared.generator, methods.steps(arm.method, options))
         config = replace(shared, augment=augment, generator=generator)
+        if not arm.frozen and self.request.protocol == "paper":
+            return replace(config, train=schedules.as_published(shared.train, self.rows, arm.adds))
         if not arm.frozen:
-            paper = self.request.protocol == "paper"
-            train = schedules.fixed(shared.train, self.rows, paper, paper and arm.adds)
-            return replace(config, train=train)
+            return replace(config, train=schedules.in_updates(shared.train, self.rows))
         if "generator.copies" not in self.request.given:
             config = replace(config, generator=replace(generator, copies=_FROZEN_COPIES))
         return replace(config, model=self.frozen_model, train=TrainConfig())
@@ -158,7 +144,7 @@ class Plan:
         if chosen.shots is None or "data.dev_shots" in self.request.given:
             return chosen
         # Who has so few rows to train on has no more for dev. One row is left for rounding.
-        dev = next(_trials(self.dataset, chosen, config.seed, 1)).splits.dev
+        dev = next(trials(self.dataset, chosen, config.seed, 1)).splits.dev
         most = int(np.bincount(dev.labels).max()) - (self.dataset.dev is None)
         return replace(chosen, dev_shots=max(1, min(chosen.shots, most)))
 
@@ -182,46 +168,3 @@ def _arms(names: Sequence[str]) -> list[Arm]:
     controls = ["duplicate", *(name for arm in asked for name in arm.controls), FROZEN]
     last = sorted(dict.fromkeys([*controls, *names]), key=lambda name: Arm(name).frozen)
     return [Arm(name) for name in dict.fromkeys([BASELINE, *last])]
-
-
-def _with_test_rows(dataset: Dataset, rows: int | None) -> Dataset:
-    if rows is None:
-        return dataset
-    if dataset.test is None:
-        raise UserError("--test-rows samples a test set, and there is none. Give one with --test.")
-    share = min(1, rows / len(dataset.test))
-    return dataset._replace(test=take_fraction(dataset.test, share, np.random.default_rng(0)))
-
-
-def _trials(dataset: Dataset, config: DataConfig, first: int, seeds: int) -> Iterator[Trial]:
-    sampled = config.shots is not None or config.fraction is not None
-    for seed in range(first, first + seeds):
-        if dataset.test is not None:
-            fixed = seed if sampled else first
-            yield Trial(f"seed{seed}", seed, fixed, sample_splits(dataset, config, fixed))
-            continue
-        _check_folds(dataset, config.name)
-        folds = deal_folds(dataset.train, FOLDS, np.random.default_rng(seed))
-        for fold in range(FOLDS):
-            train, test = (
-                dataset.train.select(np.flatnonzero(x)) for x in (folds != fold, folds == fold)
-            )
-            own, part = seed * FOLDS + fold, dataset._replace(train=train, test=test)
-            yield Trial(f"seed{seed}-fold{fold}", own, own, sample_splits(part, config, own))
-
-
-def _check_folds(dataset: Dataset, name: str) -> None:
-    rows, sizes = dataset.train, np.bincount(dataset.train.labels)
-    if sizes.max() < FOLDS:
-        raise UserError(
-            f"With no test set, {name} is cut into {FOLDS} folds, but no label has {FOLDS} rows. "
-            "Add rows, or give a test file with --test."
-        )
-    if rare := [f"{c} ({n})" for c, n in zip(rows.classes, sizes, strict=False) if 0 < n < FOLDS]:
-        log.warning(f"These labels have fewer rows than the {FOLDS} folds: {', '.join(rare)}.")
-    if repeated := len(rows) - len(set(rows.texts)):
-        share = math.ceil(100 * repeated / len(rows))
-        log.warning(
-            f"{repeated} rows ({share}%) repeat another's text. Such a row may be tested after its "
-            "twin was trained on, which raises every method's score."
-        )

@@ -10,17 +10,38 @@ import scipy.stats
 
 from ..config import Config
 from ..workdir import flatten
-from .plan import BASELINE
+from .plan import BASELINE, Arm
+
+_C = 100.0
+_CLEAR = 2  # Standard errors.
 
 
-def choose(dev: Mapping[str, Sequence[float]]) -> str:
-    """The best on dev, of the baseline and the arms that lead it by over a standard error."""
+def unselected(history: Sequence[Mapping[str, float]]) -> float:
+    """A run's dev accuracy at its last update, or at a fixed C.
 
-    def leads(name: str) -> bool:
-        gains = np.subtract(dev[name], dev[BASELINE])
-        return gains.mean() > 1e-9 + (scipy.stats.sem(gains) if len(gains) > 1 else 0)
+    Its best would favour the arms whose scores jump about.
+    """
+    return next((dev for dev in history if dev.get("c") == _C), history[-1])["accuracy"]
 
-    return max([BASELINE, *filter(leads, dev)], key=lambda name: np.mean(dev[name]))
+
+def choose(dev: Mapping[str, Sequence[float]], rows: int) -> str:
+    """The best of the baseline and the arms that clearly lead it, by their runs on `rows` dev rows.
+
+    An arm that feeds the frozen encoder must clearly lead that too.
+    """
+
+    def leads(name: str, rival: str) -> bool:
+        gains = np.subtract(dev[name], dev[rival])
+        # One run has no spread, so it gets the largest error that an accuracy can have.
+        error = scipy.stats.sem(gains) if len(gains) > 1 else 0.5 / np.sqrt(rows)
+        return gains.mean() > _CLEAR * np.hypot(error, 1 / rows / np.sqrt(len(gains)))
+
+    def clear(arm: Arm) -> bool:
+        rivals = [BASELINE, *(arm.controls if arm.frozen else ())]
+        return all(leads(arm.name, rival) for rival in rivals if rival in dev)
+
+    names = [BASELINE, *(name for name in dev if clear(Arm(name)))]
+    return max(names, key=lambda name: np.mean(dev[name]))
 
 
 def command(program: str, config: Config, workdir: Path) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from ...storage import replacing
-from ..differences import pieces, printable
+from ..differences import printable, stretches
 from . import plots, tables
 from .verdict import Results, setting
 
@@ -35,5 +35,5 @@ def _page(results: Results, plot: str) -> str:
         rows=tables.rows(results),
         intervals=plot,
         curves=plots.curves(results),
-        pieces=pieces,
+        stretches=stretches,
     )

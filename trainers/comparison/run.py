@@ -6,6 +6,7 @@ methods/ARM/TRIAL.json         a finished cell
 """
 
 import logging
+import time
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,12 @@ from ..classifier import check_model
 from ..fitting import digest
 from ..identity import defaults, describe_run, harmless_keys
 from .cells import Bench
+from .edits import fidelity
 from .forecast import Forecast
-from .plan import BASELINE, Arm, Plan, Request, Trial
+from .plan import BASELINE, Arm, Plan, Request
 from .report import write_reports
 from .summary import summarise
+from .trials import Trial
 
 log = logging.getLogger(__name__)
 
@@ -90,14 +93,15 @@ class _Comparison:
             folder.refuse_another_run(self._folder(arm), run, harmless, defaults(config))
 
     def _stored(self, arm: Arm, trial: Trial) -> dict[str, Any]:
-        path = self._folder(arm) / f"{trial.name}.json"
+        path = self._path(arm, trial)
         try:
-            return folder.read_json(path) or {}
+            return self._judged(arm, trial, folder.read_json(path) or {})
         except Damaged:
             log.warning(f"{path} is damaged, and will be run again.")
             return {}
 
     def _run(self, arm: Arm, trial: Trial) -> dict[str, Any]:
+        began = time.monotonic()
         try:
             cell = self.bench.run(arm, trial)
         except Exception as error:  # Running out of memory, say, must not cost the other methods.
@@ -107,22 +111,42 @@ class _Comparison:
         folder.write_json(self.workdir / "run.json", self.shared)
         self._folder(arm).mkdir(parents=True, exist_ok=True)
         folder.write_json(self._folder(arm) / "run.json", self.runs[arm])
-        stored = folder.write_json(self._folder(arm) / f"{trial.name}.json", cell)
-        self.forecast.finished(arm, cell["seconds"])
+        cell = self._judged(arm, trial, folder.write_json(self._path(arm, trial), cell))
+        self.forecast.finished(arm, time.monotonic() - began)
         log.info(
             f"{arm.name}, {trial.name}: dev {cell['dev']['accuracy']:.1%}, in "
             f"{cell['seconds']:.0f} s. {self.forecast}"
         )
-        return stored
+        return cell
+
+    def _judged(self, arm: Arm, trial: Trial, cell: dict[str, Any]) -> dict[str, Any]:
+        """The cell with its label fidelity. If the judge fails, a later start tries again."""
+        if not cell.get("unjudged"):
+            return cell
+        try:
+            found = fidelity(cell["unjudged"], trial.splits, self.bench.embed)
+        except Exception as error:  # That must not cost a trained cell.
+            log.warning(f"Label fidelity is not measured. {_reason(error)}")
+            return cell
+        return folder.write_json(self._path(arm, trial), cell | {"unjudged": [], "fidelity": found})
 
     def _fail(self, arm: Arm, error: Exception) -> None:
         if arm.name == BASELINE:
             raise error
-        known = isinstance(error, UserError)
-        reason = str(error) if known else f"{type(error).__name__}: {error}"
-        self.failed[arm.name] = reason.strip().partition("\n")[0]
+        self.failed[arm.name] = _reason(error)
         self.forecast.drop(arm)
-        log.warning(f"{arm.name} failed, and the others go on. {reason}")
+        log.warning(
+            f"{arm.name} failed, and the others go on. {_reason(error)}",
+            exc_info=not isinstance(error, UserError),
+        )
 
     def _folder(self, arm: Arm) -> Path:
         return self.workdir / "methods" / arm.name
+
+    def _path(self, arm: Arm, trial: Trial) -> Path:
+        return self._folder(arm) / f"{trial.name}.json"
+
+
+def _reason(error: Exception) -> str:
+    reason = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+    return reason.strip().partition("\n")[0]

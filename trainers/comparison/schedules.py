@@ -25,17 +25,15 @@ def fair(model: ModelConfig, rows: int) -> TrainConfig:
     return TrainConfig(batch_size=size, steps=steps, learning_rate=rate)
 
 
-def fixed(train: TrainConfig, rows: int, paper: bool, doubled: bool) -> TrainConfig:
-    """`train` in updates, so that folds which differ by a row still train alike.
-
-    The papers add copies to the data. Such a `doubled` set has half as many originals in a batch,
-    and twice the updates in an epoch.
-    """
-    if doubled:
-        train = replace(train, batch_size=math.ceil(train.batch_size / 2))
-    if paper:
-        epoch = math.ceil(rows / train.batch_size)
-        steps = train.steps or math.ceil(train.epochs * epoch)
-        return replace(train, steps=steps, eval_every=train.eval_every or epoch)
+def in_updates(train: TrainConfig, rows: int) -> TrainConfig:
+    """`train` with no epochs to count, so that folds which differ by a row still train alike."""
     steps = train.updates(rows)
     return replace(train, steps=steps, eval_every=train.eval_every or -(-steps // _EVALUATIONS))
+
+
+def as_published(train: TrainConfig, rows: int, adds: bool) -> TrainConfig:
+    """The papers add copies to the data, so half of a batch is originals and an epoch is longer."""
+    size = math.ceil(train.batch_size / (1 + adds))
+    epoch = math.ceil(rows / size)
+    steps = train.steps or math.ceil(train.epochs * epoch)
+    return replace(train, batch_size=size, steps=steps, eval_every=train.eval_every or epoch)

@@ -11,8 +11,9 @@ from .. import workdir as folder
 from ..devices import Devices
 from . import statistics
 from .plan import BASELINE, Arm, Plan
-from .recommendation import choose, command
+from .recommendation import choose, command, unselected
 from .statistics import ALPHA, Difference
+from .trials import Trial, cautions
 from .verdict import BETTER, NO_GAIN, UNSURE, WORSE, verdict
 
 Cells = Sequence[Mapping[str, Any]]
@@ -38,7 +39,8 @@ def summarise(
             for name in arm.controls
             if name in named
         }
-    best = Arm(choose({name: [run["dev"]["accuracy"] for run in named[name]] for name in named}))
+    dev = {name: [unselected(run["history"]) for run in runs] for name, runs in named.items()}
+    best, shares = Arm(choose(dev, len(splits.dev))), splits.train.probabilities.mean(axis=0)
     results = {
         "kind": "comparison",
         "protocol": plan.request.protocol,
@@ -46,6 +48,9 @@ def summarise(
         "folds": plan.folds,
         "rows": {name: len(rows) for name, rows in vars(splits).items()},
         "classes": splits.train.classes,
+        "class_shares": shares.tolist(),
+        "majority_accuracy": float(np.mean([_majority_accuracy(trial) for trial in plan.trials])),
+        "cautions": list(cautions(plan.dataset)),
         "worthwhile": plan.request.worthwhile,
         "tried": tried,
         "methods": methods,
@@ -94,6 +99,12 @@ def _paired(runs: Cells, others: Cells, folds: int | None) -> tuple[float, Diffe
     return found.mean, found
 
 
+def _majority_accuracy(trial: Trial) -> float:
+    """That of always guessing the commonest training label."""
+    assert trial.splits.test is not None
+    return np.mean(trial.splits.test.labels == np.bincount(trial.splits.train.labels).argmax())
+
+
 def _right(cell: Mapping[str, Any]) -> np.ndarray:
     return (np.frombuffer(cell["right"].encode(), np.uint8) == ord("1")).astype(float)
 
@@ -113,7 +124,7 @@ def _measures(runs: Cells) -> dict[str, Any]:
     return {
         **{key: mean([run["test"][key] for run in runs]) for key in ("accuracy", "macro_f1")},
         "accuracies": [run["test"]["accuracy"] for run in runs],
-        "dev_accuracy": mean([run["dev"]["accuracy"] for run in runs]),
+        "dev_accuracy": mean([unselected(run["history"]) for run in runs]),
         "steps": runs[0]["steps"],
         **{
             key: mean([run[key] for run in runs])

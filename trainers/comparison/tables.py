@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 from tabulate import tabulate
@@ -13,7 +14,7 @@ COLUMNS = {
     "method": "",
     "accuracy": "on the test rows, in percent; the mean of the runs",
     "macro-F1": "likewise",
-    "gain (95%)": "the paired difference in accuracy from none, in points, with its interval",
+    "gain (95%)": "the paired difference from none, in points; its interval is uncorrected",
     "Holm p": "its p-value, corrected for the number of methods tried",
     "detects": "the smallest true gain that these runs would find 4 times in 5",
     "outcome": "",
@@ -67,11 +68,13 @@ def rows(results: Results) -> list[list[str]]:
 
 def terminal(results: Results) -> str:
     paragraphs = [
-        textwrap.fill(printable(text), 100) for text in (setting(results), *results["verdict"])
+        textwrap.fill(printable(text), 100, break_on_hyphens=False, break_long_words=False)
+        for text in (setting(results), *results["verdict"])
     ]
+    tables = [_table(results, "simple", places) for places in (range(7), [0, *range(7, 12)])]
     command = printable(results["recommended"]["command"])
     verdict = "\n".join([*paragraphs[1:], f"  {command}"])
-    return "\n\n".join([paragraphs[0], _table(results, "simple"), verdict])
+    return "\n\n".join([paragraphs[0], *tables, verdict])
 
 
 def markdown(results: Results) -> str:
@@ -100,6 +103,7 @@ def latex(results: Results) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _table(results: Results, style: str) -> str:
-    sides = ["left" if name in ("method", "outcome") else "right" for name in COLUMNS]
-    return tabulate(rows(results), list(COLUMNS), style, disable_numparse=True, colalign=sides)
+def _table(results: Results, style: str, places: Sequence[int] = range(len(COLUMNS))) -> str:
+    names, *lines = ([line[place] for place in places] for line in [[*COLUMNS], *rows(results)])
+    sides = ["left" if name in ("method", "outcome") else "right" for name in names]
+    return tabulate(lines, names, style, disable_numparse=True, colalign=sides)

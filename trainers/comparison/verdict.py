@@ -4,18 +4,25 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import scipy.stats
+
 from .plan import BASELINE
 
 BETTER, WORSE, NO_GAIN, UNSURE = "better", "worse", "no gain", "too little data"
 
 _FITTED = 0.25
-"""A baseline has converged once its loss is below this share of a uniform guess's."""
+"""A baseline has converged once its loss is below this share of the labels' entropy."""
 
 Results = Mapping[str, Any]
 
 
 def verdict(results: Results) -> list[str]:
-    return [*_findings(results), *_warnings(results), _recommendation(results)]
+    return [
+        *_findings(results),
+        *_warnings(results),
+        *_baseline_warnings(results),
+        _recommendation(results),
+    ]
 
 
 def setting(results: Results) -> str:
@@ -31,8 +38,8 @@ def setting(results: Results) -> str:
     )
     return (
         f"{config['data']['name']}: {rows['train']} training, {rows['dev']} dev and {rows['test']} "
-        f"test rows; {runs}. {config['model']['name']}, or frozen, {results['frozen_model']}. "
-        f"{protocol}."
+        f"test rows; {runs}. {protocol}, with {config['model']['name']}. The frozen encoder is "
+        f"{results['frozen_model']}."
     )
 
 
@@ -58,7 +65,7 @@ def _findings(results: Results) -> Iterator[str]:
         yield f"Worse than the baseline: {', '.join(worse)}."
     if flat := named(NO_GAIN):
         least = 100 * results["worthwhile"]
-        yield f"No gain: {', '.join(flat)}. The data rules out a gain of {least:g} points or more."
+        yield f"No gain that matters: {', '.join(flat)}. {least:g} points or more are ruled out."
     if unsure := named(UNSURE):
         sizes = sorted(100 * m["difference"].get("detectable", math.nan) for m in unsure.values())
         span = " to ".join(dict.fromkeys(f"{size:.1f}" for size in (sizes[0], sizes[-1])))
@@ -75,16 +82,32 @@ def _warnings(results: Results) -> Iterator[str]:
         yield f"{name} failed: {reason}"
     if results["earlier"]:
         yield f"The correction also counts what was tried before: {', '.join(results['earlier'])}."
-    loss = results["methods"][BASELINE]["final_loss"]
+    yield from results["cautions"]
+    scores = {name: method["macro_f1"] for name, method in results["methods"].items()}
+    shares, best = results["class_shares"], max(scores, key=scores.__getitem__)
+    if max(shares) > 3 * min(shares) and best != BASELINE:
+        yield (
+            "The labels are imbalanced, and all tests are on accuracy. By macro-F1, untested, "
+            f"{best} leads: {scores[best]:.1%} against {scores[BASELINE]:.1%}."
+        )
+
+
+def _baseline_warnings(results: Results) -> Iterator[str]:
+    baseline = results["methods"][BASELINE]
+    if baseline["accuracy"] <= results["majority_accuracy"] + 0.005:
+        yield (
+            "The baseline is no better than always guessing the commonest label, which scores "
+            f"{results['majority_accuracy']:.1%}."
+        )
     if results["protocol"] == "paper":
         yield (
-            "This is the papers' protocol. A method that adds rows gets more updates than the "
-            "baseline, so judge it against duplicate."
+            "This is the papers' protocol. A method that adds rows does not get the baseline's "
+            "batches and updates, so judge it against duplicate."
         )
-    elif loss > _FITTED * math.log(len(results["classes"])):
+    elif baseline["final_loss"] > _FITTED * scipy.stats.entropy(results["class_shares"]):
         yield (
-            f"The baseline may be under-trained: its training loss ends at {loss:.2f}. Check with "
-            "more --steps, in a new --workdir."
+            "The baseline may be under-trained: its training loss ends at "
+            f"{baseline['final_loss']:.2f}. Check with more --steps, in a new --workdir."
         )
 
 
@@ -93,5 +116,6 @@ def _recommendation(results: Results) -> str:
     if name == BASELINE:
         return "Recommended, on dev alone: no augmentation. No method clearly leads it there."
     lead = f"{methods[name]['dev_accuracy']:.1%} against {methods[BASELINE]['dev_accuracy']:.1%}"
-    doubt = "" if methods[name]["outcome"] == BETTER else " The test rows do not confirm that lead."
+    doubts = {BETTER: "", WORSE: " But on the test rows it is worse, so do not rely on it."}
+    doubt = doubts.get(methods[name]["outcome"], " On the test rows it is not shown to be better.")
     return f"Recommended, on dev alone: {name}, with {lead} for the baseline.{doubt}"

@@ -6,6 +6,7 @@ import toys
 
 from textgraft import UserError, configs
 from textgraft.trainers.comparison.plan import Arm, Plan, Request, all_methods
+from textgraft.trainers.comparison.trials import cautions
 
 
 @pytest.fixture
@@ -89,7 +90,9 @@ def test_full_data_has_one_split_and_one_generator_and_samples_have_their_own(pl
 
 
 def test_without_a_test_set_each_row_is_tested_once_a_seed(plan, tmp_path):
-    made = plan(settings={"data.name": toys.write_reviews(tmp_path / "a.tsv", 53)}, seeds=2)
+    lines = [f"row {row},{'ab'[row % 2]}" for row in range(53)]
+    (tmp_path / "a.csv").write_text("\n".join(["text,label", *lines]))
+    made = plan(settings={"data.name": tmp_path / "a.csv"}, seeds=2)
     tests = positions(made, "test")
     assert tests[:5] != tests[5:] and len({trial.seed for trial in made.trials}) == 10
     for folds in (tests[:5], tests[5:]):
@@ -98,6 +101,18 @@ def test_without_a_test_set_each_row_is_tested_once_a_seed(plan, tmp_path):
         rows = np.concatenate([split.positions for split in vars(trial.splits).values()])
         assert sorted(rows) == list(range(53))
         assert set(np.bincount(trial.splits.test.labels)) <= {5, 6}
+    assert not list(cautions(made.dataset))
+
+
+def test_twins_share_a_fold_and_a_test_file_that_has_some_is_noted(plan, tmp_path):
+    lines = [f"{text} {row},{'ab'[row % 2]}" for text in ("a row", "A  Row") for row in range(20)]
+    (path := tmp_path / "twins.csv").write_text("\n".join(["text,label", *lines, "odd,c"]))
+    made = plan(settings={"data.name": path})
+    for fold in positions(made, "test"):
+        assert {row + 20 for row in fold if row < 20} == {row for row in fold if 20 <= row < 40}
+    assert "c (1)" in next(cautions(made.dataset))
+    made = plan(settings={"data.name": path, "data.test": path})
+    assert "41 of the 41 test rows" in next(cautions(made.dataset))
 
 
 def test_an_augmented_files_copies_stay_with_their_sources(plan, tmp_path):
@@ -106,6 +121,7 @@ def test_an_augmented_files_copies_stay_with_their_sources(plan, tmp_path):
         lines += [f"{method} {row},{'ab'[row % 2]},{method},{row}" for row in range(20)]
     (tmp_path / "more.csv").write_text("\n".join(lines))
     made = plan(settings={"data.name": tmp_path / "more.csv"})
+    assert "20 synthetic rows" in next(cautions(made.dataset))
     for train, dev, test in zip(
         *(positions(made, s) for s in ("train", "dev", "test")), strict=True
     ):
@@ -114,7 +130,7 @@ def test_an_augmented_files_copies_stay_with_their_sources(plan, tmp_path):
 
 
 def test_data_that_cannot_be_cross_validated_is_refused(plan, tmp_path):
-    with pytest.raises(UserError, match="no label has 5 rows"):
+    with pytest.raises(UserError, match="no label has 5 different rows"):
         plan(settings={"data.name": toys.write_reviews(tmp_path / "a.tsv", 8)})
     with pytest.raises(UserError, match="there is none"):
         plan(settings={"data.name": toys.write_reviews(tmp_path / "a.tsv", 20)}, test_rows=5)

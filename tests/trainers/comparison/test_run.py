@@ -148,12 +148,14 @@ def test_the_results_are_the_means_of_the_cells(finished):
     assert list(methods["frozen+randmix"]["against"]) == ["frozen"]
 
 
-def test_the_recommended_command_trains_what_the_first_cell_did(finished, monkeypatch):
+def test_the_recommended_command_trains_what_the_first_cell_did(again, monkeypatch):
+    monkeypatch.setattr("textgraft.trainers.comparison.summary.choose", lambda *_: "randmix")
+    assert again() == (0, [])
     monkeypatch.setattr("textgraft.trainers.devices._by_host", lambda: [jax.devices()[:2]])
-    name, command = finished.results["recommended"].values()
+    name, command = results(again.workdir)["recommended"].values()
     assert launch.main(shlex.split(command)[1:]) == 0
-    trained = results(finished.workdir / "recommended" / name)
-    cell = json.loads((finished.workdir / "methods" / name / "seed0.json").read_text())
+    trained = results(again.workdir / "recommended" / name)
+    cell = json.loads((again.workdir / "methods" / name / "seed0.json").read_text())
     assert trained["test"] == pytest.approx(cell["test"], abs=1e-5)
     for ours, theirs in zip(trained["history"], cell["history"], strict=True):
         assert ours == pytest.approx(theirs, abs=1e-5)
@@ -185,6 +187,17 @@ def test_only_new_or_damaged_cells_run(again, finished, capsys):
     assert "tried before: cbert, frozen+randmix, label_smoothing" in " ".join(
         results(again.workdir)["verdict"]
     )
+
+
+def test_a_judge_that_fails_costs_no_cell_and_is_asked_again(again, monkeypatch):
+    path = again.workdir / "methods/cbert/seed0.json"
+    cell = json.loads(path.read_text())
+    path.write_text(json.dumps(cell | {"unjudged": [[0, ["good"], [0, 1]]]}))
+    monkeypatch.setattr("textgraft.trainers.comparison.run.fidelity", lambda *_: 1 / 0)
+    assert again() == (0, []) and json.loads(path.read_text())["unjudged"]
+    found = {"kept": 1, "judged": 99}
+    monkeypatch.setattr("textgraft.trainers.comparison.run.fidelity", lambda *_: found)
+    assert again() == (0, []) and json.loads(path.read_text()) == cell | {"fidelity": found}
 
 
 def test_an_interrupted_comparison_goes_on(again):

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from textgraft.trainers.comparison import statistics
 from textgraft.trainers.comparison.statistics import Difference, holm, over_folds, over_seeds
 
 
@@ -12,20 +11,27 @@ def test_holm_steps_down_and_never_reorders():
     assert holm([], 2) == []
 
 
-def test_over_folds_widens_the_t_test_by_nadeau_and_bengios_factor():
-    gains = np.random.default_rng(0).integers(-1, 2, (10, 40)).astype(float)
-    plain, found = scipy.stats.ttest_1samp(gains.mean(axis=1), 0), over_folds(gains, 5)
-    assert found.mean / found.error == pytest.approx(plain.statistic / np.sqrt(1 + 10 / 4))
-    assert found.freedom == 9
-
-
-@pytest.mark.parametrize("axis", [0, 1])
-def test_over_seeds_is_the_t_test_where_only_seeds_or_only_rows_differ(axis):
-    values = np.random.default_rng(0).normal(0.1, 0.3, 50)
-    found = over_seeds(np.repeat(np.expand_dims(values, axis), 60, axis))
+def test_a_difference_of_one_part_is_students():
+    values = np.random.default_rng(0).normal(0.1, 0.1, 5)
+    found = Difference(values.mean(), [scipy.stats.sem(values) ** 2], [4])
     plain = scipy.stats.ttest_1samp(values, 0)
     assert found.p == pytest.approx(plain.pvalue)
     assert found.interval == pytest.approx(tuple(plain.confidence_interval()))
+
+
+def test_over_folds_has_nadeau_and_bengios_variance():
+    gains = np.random.default_rng(0).integers(-1, 2, (10, 40)).astype(float)
+    found, plain = over_folds(gains, 5), scipy.stats.sem(gains.mean(axis=1)) ** 2
+    assert found.variances == pytest.approx([plain * (1 + 10 / 4), 4 / 200**2])
+    assert found.freedoms == [9, 199]
+
+
+def test_over_seeds_tells_the_seeds_variance_from_the_rows():
+    rng = np.random.default_rng(0)
+    seeds, rows = rng.normal(0, 0.1, 5), rng.normal(0, 0.3, 50)
+    found = over_seeds(seeds[:, None] + rows)
+    expected = [scipy.stats.sem(seeds) ** 2, scipy.stats.sem(rows) ** 2 + 4 / 50**2]
+    assert found.variances == pytest.approx(expected) and found.freedoms == [4, 49]
 
 
 def test_methods_that_agree_on_few_rows_are_not_proved_equal():
@@ -35,12 +41,12 @@ def test_methods_that_agree_on_few_rows_are_not_proved_equal():
 
 @pytest.mark.parametrize(("freedom", "tried"), [(2, 1), (4, 6), (200, 30)])
 def test_the_detectable_gain_is_found_four_times_in_five(freedom, tried):
-    gain, rng = Difference(0, 0.01, freedom).detectable(tried), np.random.default_rng(0)
-    errors = 0.01 * np.sqrt(rng.chisquare(freedom, 20_000) / freedom)
-    p = 2 * scipy.stats.t.sf(rng.normal(gain, 0.01, 20_000) / errors, freedom)
-    assert np.mean(p * tried < statistics.ALPHA) == pytest.approx(0.8, abs=0.01)
+    gain = Difference(0, [1e-4], [freedom]).detectable(tried)
+    critical = scipy.stats.t.isf(0.025 / tried, freedom)
+    assert scipy.stats.nct.sf(critical, freedom, gain / 0.01) == pytest.approx(0.8, abs=0.01)
 
 
 def test_no_figure_exceeds_what_an_accuracy_can_do():
-    found = Difference(0.3, 0.2, 1)
+    found = Difference(0.3, [0.04], [1])
     assert found.interval == (-1, 1) and found.detectable(1000) == 1
+    assert 0 < Difference(0.5, [1e-6], [1000]).p < 1e-9

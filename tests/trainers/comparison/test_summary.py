@@ -50,16 +50,27 @@ def cross_validated(rng, repeats):
     ("simulate", "folds"),
     [
         (lambda rng: on_a_test_set(rng, 3, 500, luck=0.3, affinity=0), None),
-        (lambda rng: on_a_test_set(rng, 3, 500, luck=0.1, affinity=0.7), None),
+        (lambda rng: on_a_test_set(rng, 3, 500, luck=0.4, affinity=0.7), None),
         (lambda rng: on_a_test_set(rng, 10, 100, luck=0, affinity=1), None),
         (lambda rng: cross_validated(rng, 1), 5),
         (lambda rng: cross_validated(rng, 3), 5),
     ],
     ids=["seeds differ", "both differ", "rows differ", "folds", "repeated folds"],
 )
-def test_methods_with_no_effect_are_called_winners_in_at_most_5_percent(simulate, folds):
+def test_methods_with_no_effect_are_called_winners_or_losers_in_at_most_5_percent(simulate, folds):
     rng = np.random.default_rng(0)
-    assert np.mean(["better" in outcomes(simulate(rng), folds) for _ in range(500)]) <= 0.05
+    found = [{"better", "worse"} & set(outcomes(simulate(rng), folds)) for _ in range(500)]
+    assert np.mean(list(map(bool, found))) <= 0.05
+
+
+@pytest.mark.parametrize("rows", [100, 150, 200, 400])
+def test_a_gain_that_matters_is_seldom_ruled_out_though_few_rows_show_it(rows):
+    def outcome(gained):
+        right = np.broadcast_to(np.arange(rows) < [[[0]], [[gained]]] * np.ones(1), (2, 5, rows))
+        return outcomes(right)[0]
+
+    wrong = [gained for gained in range(20) if outcome(gained) == "no gain"]
+    assert scipy.stats.binom.pmf(wrong, rows, 0.02).sum() <= 0.025
 
 
 def test_a_t_test_over_seeds_alone_would_fail_that():

@@ -1,0 +1,83 @@
+"""The splits that a comparison's arms are run on."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from ...data import Examples
+from ...data.sampling import deal_folds, take_fraction
+from ...data.splits import DataConfig, Dataset, Splits, sample_splits
+from ...errors import UserError
+
+FOLDS = 5
+
+
+class Trial(NamedTuple):
+    """Trials with the same training rows have the same `generator_seed`, and so share models."""
+
+    name: str
+    seed: int
+    generator_seed: int
+    splits: Splits
+
+
+def with_test_rows(dataset: Dataset, rows: int | None) -> Dataset:
+    if rows is None:
+        return dataset
+    if dataset.test is None:
+        raise UserError("--test-rows samples a test set, and there is none. Give one with --test.")
+    share = min(1, rows / len(dataset.test))
+    return dataset._replace(test=take_fraction(dataset.test, share, np.random.default_rng(0)))
+
+
+def trials(dataset: Dataset, config: DataConfig, first: int, seeds: int) -> Iterator[Trial]:
+    """One for each seed; or with no test set, one for each of its folds."""
+    sampled = config.shots is not None or config.fraction is not None
+    for seed in range(first, first + seeds):
+        if dataset.test is not None:
+            fixed = seed if sampled else first
+            yield Trial(f"seed{seed}", seed, fixed, sample_splits(dataset, config, fixed))
+            continue
+        rows, folds = dataset.train, _folds(dataset.train, config.name, seed)
+        for fold in range(FOLDS):
+            train, test = (rows.select(np.flatnonzero(x)) for x in (folds != fold, folds == fold))
+            own, part = seed * FOLDS + fold, dataset._replace(train=train, test=test)
+            yield Trial(f"seed{seed}-fold{fold}", own, own, sample_splits(part, config, own))
+
+
+def cautions(dataset: Dataset) -> Iterator[str]:
+    """What a reader of the results must know about the data."""
+    rows = dataset.train
+    if copies := len(dataset.everything) - len(rows):
+        yield (
+            f"The file holds {copies} synthetic rows, and the baseline trains on them too. To "
+            "learn whether such rows help, compare the original file."
+        )
+    if dataset.test is None:
+        sizes = zip(rows.classes, np.bincount(rows.labels), strict=False)
+        if rare := [f"{name} ({size})" for name, size in sizes if 0 < size < FOLDS]:
+            more = f" and {len(rare) - 10} more" * (len(rare) > 10)
+            yield f"These labels have fewer rows than folds: {', '.join(rare[:10])}{more}."
+    else:
+        known = set(_keys(rows))
+        if seen := sum(key in known for key in _keys(dataset.test)):
+            yield f"{seen} of the {len(dataset.test)} test rows are also in the training file."
+
+
+def _folds(rows: Examples, name: str, seed: int) -> Int[np.ndarray, " row"]:
+    """Rows with the same text share a fold, so that none is tested after its twin was learnt."""
+    firsts: dict[str, int] = {}
+    twins = [firsts.setdefault(key, row) for row, key in enumerate(_keys(rows))]
+    distinct, places = np.unique(twins, return_inverse=True)
+    if np.bincount(rows.labels[distinct]).max() < FOLDS:
+        raise UserError(
+            f"With no test set, {name} is cut into {FOLDS} folds, but no label has {FOLDS} "
+            "different rows. Add rows, or give a test file with --test."
+        )
+    return deal_folds(rows.select(distinct), FOLDS, np.random.default_rng(seed))[places]
+
+
+def _keys(rows: Examples) -> list[str]:
+    return ["\t".join(" ".join(text.casefold().split()) for text in row) for row in rows.texts]
