@@ -12,6 +12,10 @@ class Damaged(UserError):
     """Stored data is not as it was written."""
 
 
+class NoRoom(UserError):
+    """A local disk is full."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a mistyped name: it offers the nearest match, or else lists the choices."""
     choices = sorted(known)

@@ -166,7 +166,7 @@ def _compare(arguments: list[str]) -> None:
     add("data.name", metavar="FILE_OR_NAME", help="a labelled file, or a dataset from `list`")
     add(
         "--methods",
-        default="treemix,eda,aeda",
+        default="treemix,eda",
         help="names from `list`, chains, or frozen+NAME (default: %(default)s); controls are added",
     )
     add("--workdir", type=Path, help="default: runs/compare_NAME")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-from .errors import UserError
+from .errors import NoRoom, UserError
 
 
 def cache_dir(name: str) -> Path:
@@ -50,7 +50,7 @@ def needing_room(path: Path) -> Iterator[None]:
     except Exception as error:  # Libraries in C++ and Rust pass on only the system's words.
         for reason in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
             if reason in str(error):
-                raise UserError(
+                raise NoRoom(
                     f"Cannot write {path}: {reason}. Make room, and run the same command again."
                 ) from error
         raise

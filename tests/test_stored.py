@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from store_run import SETTINGS
+from store_run import COMPARE, FROZEN, SETTINGS
 
 import textgraft
 from textgraft import configs, launch
+from textgraft.trainers.comparison.cells import Bench
 from textgraft.trainers.workdir import FORMAT
 
 
@@ -22,9 +23,15 @@ def results(request, tmp_path, monkeypatch):
     return json.loads(Path("finished/results.json").read_text())
 
 
-def test_a_finished_run_gives_its_results_and_predicts(results):
-    assert textgraft.train(configs.load("baseline_sst2", SETTINGS), "finished") == results
-    assert launch.main(["predict", "finished", "reviews/test.tsv", "--out=out.jsonl"]) == 0
+@pytest.mark.usefixtures("results")
+@pytest.mark.parametrize(
+    ("workdir", "config"),
+    [("finished", ("baseline_sst2", SETTINGS)), ("frozen", ("frozen", FROZEN))],
+)
+def test_a_finished_run_gives_its_results_and_predicts(workdir, config):
+    results = json.loads(Path(workdir, "results.json").read_text())
+    assert textgraft.train(configs.load(*config), workdir) == results
+    assert launch.main(["predict", workdir, "reviews/test.tsv", "--out=out.jsonl"]) == 0
     rows = map(json.loads, Path("out.jsonl").read_text().splitlines())
     loss = -np.mean([np.log(row["prediction_probs"][row["label"]]) for row in rows])
     assert loss == pytest.approx(results["test"]["loss"], abs=1e-4)
@@ -36,3 +43,15 @@ def test_a_stopped_run_resumes_with_its_fitted_generator(results, caplog):
     assert "done before" in caplog.text and "Resuming from step 6 of 12" in caplog.text
     assert resumed["history"][0] == results["history"][0]
     assert (resumed["steps"], resumed["train"]["synthetic_rows"]) == (12, 96)
+
+
+@pytest.mark.usefixtures("results")
+def test_a_comparison_is_reported_again_from_its_cells(monkeypatch):
+    monkeypatch.delattr(Bench, "run")
+    stored = json.loads(Path("compared/results.json").read_text())["methods"]
+    assert launch.main(COMPARE) == 0
+    methods = json.loads(Path("compared/results.json").read_text())["methods"]
+    assert list(methods) == list(stored) == ["none", "duplicate", "eda_swap", "frozen"]
+    for name, method in methods.items():
+        for key in ("accuracies", "curve", "edits", "fidelity", "tokens"):
+            assert method[key] == stored[name][key]

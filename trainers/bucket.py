@@ -19,7 +19,7 @@ import filelock
 import fsspec
 
 from .. import hosts
-from ..errors import Damaged, UserError
+from ..errors import Damaged, NoRoom, UserError
 from ..storage import cache_dir, needing_room
 from .workdir import FORMAT, parse_json
 
@@ -173,6 +173,6 @@ def _naming(url: str, local: Path) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        if "Make room" not in str(error):
+        if not isinstance(error, NoRoom):
             error.args = (str(error).replace(str(local), url),)
         raise

@@ -1,6 +1,7 @@
 """`store_run.py FOLDER`: writes what this release stores, for tests/stored. Paths are relative.
 
-It gets a toy model and data, a cache with a fitted C-BERT, a finished run and a stopped one.
+It gets a toy model and data, a cache with a fitted C-BERT, a finished run, a stopped one, a frozen
+encoder's, and a comparison.
 """
 
 import contextlib
@@ -13,7 +14,7 @@ from unittest import mock
 import toys
 
 import textgraft
-from textgraft import configs
+from textgraft import configs, launch
 from textgraft.trainers.feed import Feed
 
 SETTINGS = {
@@ -28,6 +29,11 @@ SETTINGS = {
     "train.eval_every": 6,
     "train.learning_rate": 0.02,
 }
+FROZEN = {"model.name": "toy", "data.name": "reviews"}
+COMPARE = [
+    *("compare", "reviews", "--model=toy", "--frozen-model=toy", "--methods=eda_swap"),
+    *("--seeds=2", "--steps=2", "--workdir=compared"),
+]
 
 
 def main(folder):
@@ -41,6 +47,8 @@ def main(folder):
         toys.write_reviews(Path("reviews", f"{split}.tsv"), rows, seed)
     config, batch = configs.load("baseline_sst2", SETTINGS), Feed.__call__
     textgraft.train(config, "finished")
+    textgraft.train(configs.load("frozen", FROZEN), "frozen")
+    launch.main(COMPARE)
 
     def stopping(self, step):
         if step == 8:
@@ -52,7 +60,8 @@ def main(folder):
     # TensorBoard's files are named after the host, and a finished run never reads its checkpoints.
     for path in [*Path().rglob("tensorboard"), "finished/checkpoints", "finished/best"]:
         shutil.rmtree(path)
-    for path in list(Path().rglob(".lock")):
+    reports = [path for path in Path("compared").glob("*.*") if path.suffix != ".json"]
+    for path in [*Path().rglob(".lock"), *reports]:
         path.unlink()
     for path in Path().rglob("commit_success.txt"):  # Orbax notes an absolute path in these.
         path.write_text("")
