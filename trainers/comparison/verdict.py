@@ -30,7 +30,7 @@ def setting(results: Results) -> str:
     config, rows, seeds = results["config"], results["rows"], results["seeds"]
     runs = f"{seeds} seed{'s' * (seeds > 1)}"
     if results["folds"]:
-        runs = f"{results['folds']}-fold cross-validation, {runs}"
+        runs = f"that is one of {results['folds']} folds, with {runs}"
     protocol = (
         "The few-shot papers' protocol, not a fair one"
         if results["protocol"] == "paper"
