@@ -77,8 +77,8 @@ def _smoothed_vectors(
     own = table[layout.place(batch.ids)]
     if batch.smoothed is None:
         return own
-    # Either table may have spare rows past the tokenizer's last piece.
-    lm, pieces = jax.lax.stop_gradient(lm), len(lm.tokenizer)
+    lm, temperature = jax.lax.stop_gradient((lm, temperature))
+    pieces = len(lm.tokenizer)  # Either table may have spare rows past the last.
     if len(table) < pieces:
         raise UserError(
             f"smoothing needs a classifier with its LM's {pieces} pieces, not {len(table)}."
