@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from flax import nnx
 
@@ -32,7 +31,7 @@ from .objectives import Classification
 from .optimiser import adamw
 from .recipe import Recipe, encode
 from .saved_model import SavedModel, save_model
-from .step import State, Stepper
+from .step import State, Stepper, on_host
 
 log = logging.getLogger(__name__)
 
@@ -195,8 +194,7 @@ def _show(
 ) -> None:
     """Prints some of the rows that the first step changes, as it will see them."""
     (work,) = stepper.prepare(feed, [0], model)
-    batch = jax.device_get(work.rows.batch.replace(smoothed=None))
-    batch = jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:]), batch)
+    batch = on_host(work.rows.batch)
     texts = data.render(feed.corpus, batch)
 
     def line(row: str | tuple[str, ...], label: np.ndarray) -> str:

@@ -87,11 +87,16 @@ def fit(
     return generators.model(needs[method])
 
 
+def _model_types(needs: Sequence[Need]) -> list[str]:
+    """The types of pretrained model that meet any of these needs."""
+    kinds = dict.fromkeys(need.kind for need in needs if need.kind in _PRETRAINED)
+    return [name for kind in kinds for name in _PRETRAINED[kind][0]]
+
+
 def suited(config: GeneratorConfig, steps: Sequence[Step]) -> GeneratorConfig:
     """Settings that are meant for several methods, without those that these would refuse."""
     needs = [step.method.need for step in steps if step.method.need]
-    types = [t for need in needs if need.kind in _PRETRAINED for t in _PRETRAINED[need.kind][0]]
-    if config.name and read_config(config.name)["model_type"] not in types:
+    if config.name and read_config(config.name)["model_type"] not in _model_types(needs):
         config = dataclasses.replace(config, name=None)
     if Need("causal") not in needs:
         config = dataclasses.replace(config, endpoint=None, endpoint_model=None)
@@ -118,9 +123,8 @@ class Generators:
     load: Callable[[str], MaskedLM] = load_masked_lm
 
     def __post_init__(self) -> None:
-        kinds = dict.fromkeys(need.kind for need in self.needs if need.kind in _PRETRAINED)
-        if self.config.name and kinds:
-            read_config(self.config.name, [name for kind in kinds for name in _PRETRAINED[kind][0]])
+        if self.config.name and (types := _model_types(self.needs)):
+            read_config(self.config.name, types)
         if self.config.endpoint and Need("causal") not in self.needs:
             raise UserError("Only gpt3mix can use generator.endpoint.")
 

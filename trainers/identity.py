@@ -1,6 +1,7 @@
 """What makes a fine-tuning run the run it is, as run.json records it."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from .. import data
@@ -22,12 +23,16 @@ def describe_run(config: Config, splits: data.Splits, recipe: Recipe) -> dict[st
         "kind": "classifier",
         "config": settings,
         "classes": splits.train.classes,
-        "data": {
-            f"{name}_digest": split and digest([list(split.texts), split.probabilities.tolist()])
-            for name, split in vars(splits).items()
-        },
+        "data": describe_data(vars(splits)),
         "model": _describe_model(config.model),
         **recipe.identity(),
+    }
+
+
+def describe_data(splits: Mapping[str, data.Examples | None]) -> dict[str, Any]:
+    return {
+        f"{name}_digest": split and digest([list(split.texts), split.probabilities.tolist()])
+        for name, split in splits.items()
     }
 
 

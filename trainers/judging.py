@@ -4,7 +4,9 @@ import functools
 from collections.abc import Iterator, Sequence
 
 import jax
+import numpy as np
 from flax import nnx
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from .. import augment, data, hosts, models
@@ -24,6 +26,11 @@ _BATCH = 16
 _FEWEST_STEPS = 100
 
 
+def agrees(guess: int, labels: Float[np.ndarray, " class"]) -> bool:
+    """Whether a judge's guess is a copy's likeliest label, or one of those that tie for it."""
+    return bool(labels[guess] > labels.max() - 1e-6)
+
+
 class Judging:
     """The classifier is fitted as a generator is, when the first copy comes."""
 
@@ -41,7 +48,7 @@ class Judging:
         corpus = self._encode([copy.texts for copy in copies], [copy.labels for copy in copies])
         guesses = self.evaluator.logits(self.model, corpus).argmax(axis=1)
         for copy, guess in zip(copies, guesses, strict=True):
-            agreed = copy.labels[guess] > copy.labels.max() - 1e-6
+            agreed = agrees(guess, copy.labels)
             yield copy if agreed else copy._replace(problem="that the judge disagrees with")
 
     def load(self) -> None:

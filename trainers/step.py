@@ -16,6 +16,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from ..augment import Batch
 from ..models import Layout
 from ..models.layout import narrowed_width
 from .devices import AXIS, Devices, of_all_devices, sum_over_devices
@@ -47,6 +48,12 @@ class Work:
     rows: Prepared
     layout: Layout
     counts: dict[str, int]
+
+
+def on_host(shares: Batch) -> Batch:
+    """A step's batch as plain rows of tokens, to be rendered."""
+    batch = jax.device_get(shares.replace(smoothed=None, mixed=None))
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:]), batch)
 
 
 class Stepper:

@@ -11,7 +11,9 @@ from ... import data
 from ...augment import Batch
 from ...data.rendering import render_rows
 from ..embedding import Embedder, Text
+from ..judging import agrees
 from ..regression import regress
+from ..step import on_host
 
 _READ = 256  # Rows of a run that are searched for edits.
 _JUDGED = 64
@@ -44,8 +46,7 @@ class Tally:
         synthetic, changed = map(np.ravel, jax.device_get((shares.synthetic, shares.changed)))
         counted = synthetic if synthetic.any() else ~synthetic
         if self._rows < _READ:
-            batch = jax.device_get(shares.replace(smoothed=None, mixed=None))
-            batch = jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:])[counted], batch)
+            batch = jax.tree.map(lambda x: x[counted], on_host(shares))
             made = map(Edit, batch.row.tolist(), render_rows(self.corpus, batch), batch.labels)
             self.edits += [edit for edit in made if edit.texts != self.corpus.texts[edit.row]]
         self._rows += int(counted.sum())
@@ -91,5 +92,5 @@ def fidelity(unjudged: Sequence[Any], splits: data.Splits, embed: Embedder) -> d
         for edit, place, copy in zip(edits, places, copies, strict=True):
             if folds[place] == fold and judge(vectors[place]).argmax() == labels[place].argmax():
                 judged += 1
-                kept += bool(edit.labels[judge(copy).argmax()] > edit.labels.max() - 1e-6)
+                kept += agrees(int(judge(copy).argmax()), edit.labels)
     return {"kept": kept, "judged": judged}

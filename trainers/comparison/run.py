@@ -14,8 +14,7 @@ from ...errors import Damaged, UserError
 from .. import bucket
 from .. import workdir as folder
 from ..classifier import check_model
-from ..fitting import digest
-from ..identity import defaults, describe_run, harmless_keys
+from ..identity import defaults, describe_data, describe_run, harmless_keys
 from .cells import Bench
 from .edits import fidelity
 from .forecast import Forecast
@@ -52,10 +51,7 @@ class _Comparison:
         self.shared = {
             "kind": "comparison",
             "protocol": plan.request.protocol,
-            "data": {
-                f"{name}_digest": rows and digest([list(rows.texts), rows.probabilities.tolist()])
-                for name, rows in plan.dataset._asdict().items()
-            },
+            "data": describe_data(plan.dataset._asdict()),
         }
         folder.refuse_another_run(workdir, self.shared, ())
         for arm in plan.arms:
