@@ -21,9 +21,9 @@ from textgraft.trainers.config import BERT_BASE
 FEW_SHOT = {"sst2": "--test-rows=600", "snips": "", "trec": ""}
 FULL = ("sst2", "trec")
 EVERY = ",".join([*METHODS, *(f"{first}+smoothing" for first in ("treemix", "eda", "cbert"))])
-GENERATORS = (
+LSTM = (
     "--config.generator.text=wikitext2 --config.generator.pretraining_epochs=1 "
-    "--config.generator.hidden=128 --config.generator.epochs=2"
+    "--config.generator.hidden=128"
 )
 
 COMPARISONS = {
@@ -36,10 +36,10 @@ COMPARISONS = {
         f"paper_{name}": f"{name} {rows} --protocol=paper --methods=duplicate"
         for name, rows in FEW_SHOT.items()
     },
-    "every_sst2": f"sst2 --shots=10 --methods={EVERY}",
+    "every_sst2": f"sst2 --shots=10 --methods={EVERY} {LSTM}",
     **{
         f"cnn_{name}": f"{name} --model=cnn --methods=synonym,contextual,contextual_label,cbert "
-        + GENERATORS
+        f"{LSTM} --config.generator.epochs=2"
         for name in FULL
     },
     **{

@@ -14,6 +14,7 @@ from ..errors import UserError
 BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
+FROZEN_COPIES = 4
 
 _EVALUATIONS = 20  # By default no more, however short an epoch is.
 

@@ -94,12 +94,15 @@ def _model_types(needs: Sequence[Need]) -> list[str]:
 
 
 def suited(config: GeneratorConfig, steps: Sequence[Step]) -> GeneratorConfig:
-    """Settings that are meant for several methods, without those that these would refuse."""
+    """Settings that are meant for several methods, without those that these cannot use."""
     needs = [step.method.need for step in steps if step.method.need]
     if config.name and read_config(config.name)["model_type"] not in _model_types(needs):
         config = dataclasses.replace(config, name=None)
     if Need("causal") not in needs:
         config = dataclasses.replace(config, endpoint=None, endpoint_model=None)
+    if not any(need.kind == "recurrent" for need in needs):
+        lstm = ("text", "pretraining_epochs", "hidden")
+        config = dataclasses.replace(config, **{k: getattr(GeneratorConfig, k) for k in lstm})
     if not any(step.method.adds and not step.method.control for step in steps):
         config = dataclasses.replace(config, judge=None)
     return config

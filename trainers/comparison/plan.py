@@ -1,6 +1,7 @@
 """What a comparison runs: its arms, which are recipes, on each of its trials, which are splits."""
 
 import dataclasses
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from ...augment import methods
 from ...data.splits import DataConfig, read_dataset
 from ...errors import UserError, unknown
-from ..config import BERT_BASE, MINILM, MPNET, Config, ModelConfig, TrainConfig
+from ..config import BERT_BASE, FROZEN_COPIES, MINILM, MPNET, Config, ModelConfig, TrainConfig
 from ..generators import suited
 from . import schedules
 from .trials import FOLDS, trials, with_test_rows
@@ -19,7 +20,7 @@ BASELINE, FROZEN = "none", "frozen"
 
 _SEEDS = 5  # With a test set. Without, each seed is a run for every fold.
 _FEW_ROWS = 1000  # Below this, a fifth is held out for dev and not a tenth.
-_FROZEN_COPIES = 4
+_MOST_COPIES = 50
 _REFUSED = {
     "augment.method": "Use --methods.",
     "model.frozen": "The frozen encoder always runs; to feed it, use --methods frozen+NAME.",
@@ -114,19 +115,31 @@ class Plan:
         originals = shared.augment.originals or not (arm.adds and arm.edits)
         augment = replace(shared.augment, method=arm.method, options=options, originals=originals)
         generator = suited(shared.generator, methods.steps(arm.method, options))
-        config = replace(shared, augment=augment, generator=generator)
-        if not arm.frozen and self.request.protocol == "paper":
-            return replace(config, train=schedules.as_published(shared.train, self.rows, arm.adds))
-        if not arm.frozen:
-            return replace(config, train=schedules.in_updates(shared.train, self.rows))
+        model, train = self.frozen_model if arm.frozen else shared.model, self._schedule(arm)
         if "generator.copies" not in self.request.given:
-            config = replace(config, generator=replace(generator, copies=_FROZEN_COPIES))
-        return replace(config, model=self.frozen_model, train=TrainConfig())
+            generator = replace(generator, copies=self._copies(arm, train))
+        return replace(shared, model=model, train=train, augment=augment, generator=generator)
 
     @property
     def frozen_model(self) -> ModelConfig:
         length = self.shared.model.max_length
         return ModelConfig(name=self.request.frozen_model, frozen=True, max_length=length)
+
+    def _schedule(self, arm: Arm) -> TrainConfig:
+        if arm.frozen:
+            return TrainConfig()
+        if self.request.protocol == "paper":
+            return schedules.as_published(self.shared.train, self.rows, arm.adds)
+        return schedules.in_updates(self.shared.train, self.rows)
+
+    def _copies(self, arm: Arm, train: TrainConfig) -> int:
+        """Of each row, if they are made ahead. Those that take its place are new in each epoch."""
+        if arm.frozen:
+            return FROZEN_COPIES
+        if arm.adds or not any(part.need and part.need.fitted for part in arm.parts):
+            return self.shared.generator.copies
+        epochs = train.updates(self.rows) * train.batch_size / self.rows
+        return min(math.ceil(epochs), _MOST_COPIES)
 
     def _chosen(self, section: str, values: dict[str, Any]) -> Any:
         """A section of the config, with these values for what the user has not set."""

@@ -66,6 +66,29 @@ def test_each_arm_gets_only_the_settings_that_suit_it(plan, toy_model, toy_write
     assert writer.generator == made.shared.generator and not writer.augment.options
 
 
+def test_only_the_lstm_gets_the_lstms_settings(plan):
+    made = plan("contextual,cbert", {"generator.hidden": 8, "generator.text": "wikitext2"})
+    lstm, cbert = (made.config(Arm(name)).generator for name in ("contextual", "cbert"))
+    assert (lstm.hidden, lstm.text) == (8, "wikitext2")
+    assert cbert == plan("cbert").config(Arm("cbert")).generator
+
+
+@pytest.mark.parametrize(
+    ("arm", "settings", "copies"),
+    [
+        ("contextual", {"train.steps": 20}, 16),
+        ("contextual_label+smoothing", {"train.steps": 21}, 17),
+        ("contextual", {"train.steps": 1000}, 50),
+        ("contextual", {"generator.copies": 2}, 2),
+        ("cbert", {}, 1),
+        ("frozen+cbert", {}, 4),
+    ],
+)
+def test_copies_that_take_a_rows_place_are_new_in_each_epoch(plan, arm, settings, copies):
+    made = plan(arm, {"data.shots": 5, **settings})
+    assert made.rows == 10 and made.config(Arm(arm)).generator.copies == copies
+
+
 def test_the_papers_protocol_gives_doubled_data_more_updates(plan):
     made = plan("smoothing", protocol="paper")
     assert (made.rows, made.shared.model.max_length) == (20, 64)
