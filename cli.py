@@ -1,13 +1,11 @@
-"""What the commands share: flags, the objects that they stand for, and a clean end."""
+"""What the commands share: flags, and the objects that they stand for."""
 
 import argparse
 import contextlib
 import logging
 import re
 import shlex
-import signal
 import sys
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
@@ -191,25 +189,3 @@ def saying_once() -> Iterator[None]:
         yield
     finally:
         handler.removeFilter(is_new)
-
-
-class Terminated(KeyboardInterrupt):
-    """SIGTERM, which ends a command as Ctrl-C does."""
-
-
-@contextlib.contextmanager
-def terminating_cleanly() -> Iterator[None]:
-    """Python's own answer to SIGTERM skips every `finally`, and so would leave scratch files."""
-
-    def terminate(*_: object) -> NoReturn:
-        raise Terminated
-
-    main = threading.current_thread() is threading.main_thread()
-    if not main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, terminate)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)

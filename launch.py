@@ -13,6 +13,7 @@ from typing import Any
 # Absolute, because this file is also run as a script.
 from textgraft import cli
 from textgraft.errors import UserError, unknown
+from textgraft.trainers.signals import Terminated, terminating_cleanly
 
 _USAGE = """\
 %(prog)s --config NAME_OR_FILE [--workdir DIR] [--config.KEY=VALUE ...]
@@ -283,7 +284,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a row's characters.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with cli.terminating_cleanly():
+        with terminating_cleanly():
             if not arguments or arguments[0].startswith("-"):
                 _train(arguments)
             elif arguments[0] in _COMMANDS:
@@ -295,7 +296,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt as interrupt:
         print("Interrupted. The same command goes on from what was saved.", file=sys.stderr)
-        return 143 if isinstance(interrupt, cli.Terminated) else 130
+        return 143 if isinstance(interrupt, Terminated) else 130
     return 0
 
 

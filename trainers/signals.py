@@ -1,9 +1,57 @@
-"""Holds Ctrl-C and SIGTERM back until a run has saved its state."""
+"""Ctrl-C and SIGTERM: they end a command cleanly, and wait until a run has saved its state."""
 
+import contextlib
 import signal
+import sys
 import threading
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, Self
+
+_AGAIN = 0.05  # Seconds until a signal that was lost is raised again.
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which ends a command as Ctrl-C does."""
+
+
+@contextlib.contextmanager
+def terminating_cleanly() -> Iterator[None]:
+    """Python's own answer to SIGTERM skips every `finally`, and so would leave scratch files."""
+
+    def terminate(*_: object) -> NoReturn:
+        raise Terminated
+
+    main = threading.current_thread() is threading.main_thread()
+    with contextlib.ExitStack() as stack:
+        if main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, terminate)
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        stack.enter_context(_never_lost())
+        yield
+
+
+@contextlib.contextmanager
+def _never_lost() -> Iterator[None]:
+    """Python drops what is raised in a callback of the garbage collector, and JAX has one."""
+    outer = sys.unraisablehook
+    timers: list[threading.Timer] = []
+
+    def again(lost: Any) -> None:
+        if not isinstance(lost.exc_value, KeyboardInterrupt):
+            outer(lost)
+            return
+        number = signal.SIGTERM if isinstance(lost.exc_value, Terminated) else signal.SIGINT
+        timers.append(threading.Timer(_AGAIN, signal.raise_signal, [number]))
+        timers[-1].start()
+
+    sys.unraisablehook = again
+    try:
+        yield
+    finally:
+        for timer in timers:
+            timer.cancel()
+        if sys.unraisablehook is again:
+            sys.unraisablehook = outer
 
 
 class HeldSignals:
