@@ -26,12 +26,14 @@ from .evaluation import Evaluator, scores
 from .feed import Feed
 from .frozen import fit_frozen
 from .identity import defaults, describe_run, harmless_keys
-from .loop import Loop, Progress
+from .loop import Loop
 from .objectives import Classification
 from .optimiser import adamw
+from .progress import Progress
 from .recipe import Recipe, encode
 from .saved_model import SavedModel, save_model
 from .step import State, Stepper, on_host
+from .stores import OnDisk
 
 log = logging.getLogger(__name__)
 
@@ -150,13 +152,12 @@ def _fine_tune(
     log.info(f"{config.model.name}: {steps} updates on {feed.rows} rows, on {devices}.")
     prepared = time.monotonic() - began
     model, progress = Loop(
-        workdir=workdir,
+        store=OnDisk(workdir, settings.checkpoint_every),
         stepper=stepper,
         feed=feed,
         evaluate=lambda model: evaluate(model, dev),
         steps=steps,
         eval_every=settings.evaluation_interval(feed.rows),
-        checkpoint_every=settings.checkpoint_every,
         patience=settings.patience,
     ).run(start)
     saved = SavedModel(

@@ -26,11 +26,13 @@ from .config import TrainConfig
 from .devices import Devices
 from .feed import Feed, Rows
 from .lessons import Lessons
-from .loop import Loop, Progress
+from .loop import Loop
 from .objectives import Objective
 from .optimiser import adamw
+from .progress import Progress
 from .runtime import release_memory
 from .step import State, Stepper
+from .stores import OnDisk
 
 log = logging.getLogger(__name__)
 
@@ -114,13 +116,12 @@ def _train(
         return {"loss": float(np.mean([stepper.measure(model, work) for work in dev]))}
 
     loop = Loop(
-        workdir=workdir,
+        store=OnDisk(workdir, settings.checkpoint_every),
         stepper=stepper,
         feed=Feed(train, settings.batch_size, seed),
         evaluate=evaluate,
         steps=steps,
         eval_every=steps if held is train else max(math.ceil(epoch), 10),
-        checkpoint_every=settings.checkpoint_every,
         patience=settings.patience,
         title=title,
         section="generator",

@@ -8,7 +8,7 @@ from .. import data
 from ..errors import UserError
 from .embedding import Embedder, Text
 from .evaluation import scores
-from .loop import Progress
+from .progress import Progress
 from .recipe import Recipe
 from .regression import Regression, regress
 

@@ -21,18 +21,26 @@ log = logging.getLogger(__name__)
 
 
 class Monitor:
-    """Stops a run whose loss is not finite. `section` names its settings in that message."""
+    """Stops a run whose loss is not finite. `section` names its settings in that message.
 
-    def __init__(self, folder: Path, title: str, done: int, steps: int, section: str) -> None:
-        self.section = section
-        self.events = None if hosts.silent() else _open_events(folder, done)
+    A run with no workdir is one of many, and leaves no trace: it has only a passing bar.
+    """
+
+    def __init__(
+        self, workdir: Path | None, title: str, done: int, steps: int, section: str
+    ) -> None:
+        self.section, self.lasting = section, workdir is not None
+        self.events = None
+        if workdir and not hosts.silent():
+            self.events = _open_events(workdir / "tensorboard", done)
         self.bar = tqdm(
             desc=title,
             initial=done,
             total=steps,
             unit="step",
             smoothing=0.05,
-            disable=not self.events,
+            leave=self.lasting,
+            disable=not self.events if self.lasting else None,
         )
         self.unread: collections.deque[tuple[int, Metrics]] = collections.deque()
 
@@ -48,7 +56,8 @@ class Monitor:
     def evaluated(self, step: int, scores: dict[str, float]) -> None:
         self._write("dev", step, {name: value for name, value in scores.items() if name != "rows"})
         accuracy = f"accuracy {scores['accuracy']:.2%}, " if "accuracy" in scores else ""
-        log.info(f"Step {step}: dev {accuracy}loss {scores['loss']:.3f}")
+        if self.lasting:
+            log.info(f"Step {step}: dev {accuracy}loss {scores['loss']:.3f}")
 
     def _write(self, split: str, step: int, scalars: dict[str, Any]) -> None:
         for name, value in scalars.items():

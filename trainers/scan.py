@@ -29,6 +29,7 @@ from .loop import Loop
 from .objectives import Continuing, Sequences
 from .optimiser import adamw
 from .step import State, Stepper
+from .stores import OnDisk
 
 log = logging.getLogger(__name__)
 
@@ -103,13 +104,12 @@ def _run(config: ScanConfig, workdir: Path, run: dict[str, Any]) -> dict[str, An
 
     prepared = time.monotonic() - began
     model, progress = Loop(
-        workdir=workdir,
+        store=OnDisk(workdir, settings.checkpoint_every),
         stepper=stepper,
         feed=Feed(Commands(train, copies), settings.batch_size, seed),
         evaluate=evaluate,
         steps=steps,
         eval_every=settings.evaluation_interval(len(train)),
-        checkpoint_every=settings.checkpoint_every,
         patience=settings.patience,
     ).run(start)
     right = matches(model, test)

@@ -2,19 +2,15 @@
 
 import dataclasses
 import functools
-import math
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
-from tqdm import tqdm
 
 from ... import data
-from ...errors import UserError
 from ...models import load_masked_lm
 from ...models.pretrained import load_encoder
 from ..classifier import new_classifier
@@ -23,15 +19,19 @@ from ..devices import Devices
 from ..embedding import Embedder
 from ..evaluation import Evaluator, scores
 from ..frozen import fit_frozen
-from ..loop import Progress
+from ..loop import Loop
 from ..objectives import Classification
 from ..optimiser import adamw
+from ..progress import Progress
 from ..recipe import Recipe, encode
 from ..runtime import release_memory
-from ..step import State, Stepper
+from ..step import Metrics, State, Stepper, Work
+from ..stores import InMemory, copied
 from .edits import Edit, Tally, describe_edits
 from .plan import Arm, Plan
 from .trials import Trial
+
+_PACED_BY = 20  # Updates.
 
 
 class _Trained(NamedTuple):
@@ -104,7 +104,8 @@ class Bench:
         self, recipe: Recipe, dev: data.Examples, test: data.Examples, title: str
     ) -> _Trained:
         config, settings = recipe.config, recipe.config.train
-        assert settings.steps and settings.eval_every
+        steps, every = settings.steps, settings.eval_every
+        assert steps and every
         augmentation, feed = recipe.prepare()
         feed.corpus = corpus = _widened(feed.corpus, config)
         held, tested = (
@@ -115,32 +116,27 @@ class Bench:
         optimiser, stepper, evaluate = self._machine(settings, objective)
         stepper = stepper.again(objective, config.seed)
         model = new_classifier(config, len(corpus.tokenizer), len(dev.classes), self._encoder)
-        state = stepper.devices.replicate(State(_copy(model), optimiser.init(model)))
+        tally, losses, times = Tally(corpus), [], []
 
-        progress, tally, losses, times = Progress(counts={"tokens": 0}), Tally(corpus), [], []
-        works = stepper.prepare(feed, range(settings.steps), lambda: state.model)
-        for work in tqdm(works, title, settings.steps, leave=False, unit="step", disable=None):
-            state, metrics = stepper.update(state, work)
+        def watch(work: Work, metrics: Metrics) -> None:
             tally.add(work.rows.batch)
             losses.append(metrics.loss)
             times.append(time.monotonic())
-            progress.step = step = work.step + 1
-            progress.counts["tokens"] += work.counts["tokens"]
-            if step == min(20, settings.steps) > 1:
-                self.paced(settings.steps * float(np.median(np.diff(times))))
-            if step % settings.eval_every == 0 or step == settings.steps:
-                loss, losses = float(np.mean(jax.device_get(losses))), []
-                progress.history.append({"step": step, **evaluate(state.model, held)})
-                if not math.isfinite(loss + progress.history[-1]["loss"]):
-                    raise UserError(
-                        f"The loss is not finite by step {step}. Try a lower "
-                        "--config.train.learning_rate in a new --workdir."
-                    )
-                if progress.best_step == step:
-                    model = _copy(state.model)
-        return _Trained(
-            progress, evaluate.logits(model, tested), tally.edits, tally.unchanged, loss
-        )
+            if len(times) == min(_PACED_BY, steps) > 1:
+                self.paced(steps * float(np.median(np.diff(times))))
+
+        best, progress = Loop(
+            store=InMemory(),
+            stepper=stepper,
+            feed=feed,
+            evaluate=lambda model: evaluate(model, held),
+            steps=steps,
+            eval_every=every,
+            watch=watch,
+            title=title,
+        ).run(lambda: State(copied(model), optimiser.init(model)))
+        loss = float(np.mean(jax.device_get(losses[(steps - 1) // every * every :])))
+        return _Trained(progress, evaluate.logits(best, tested), tally.edits, tally.unchanged, loss)
 
     def _machine(
         self, settings: TrainConfig, objective: Classification
@@ -161,8 +157,3 @@ def _widened(corpus: data.Corpus, config: Config) -> data.Corpus:
     """To a power of two, so that other samples of the same data need no other programs."""
     width = max(64, 1 << (corpus.width - 1).bit_length())
     return dataclasses.replace(corpus, width=min(width, config.model.max_length))
-
-
-def _copy(model: Any) -> Any:
-    """An update takes over the memory of the weights that it is given."""
-    return jax.tree.map(jnp.copy, model)
