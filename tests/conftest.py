@@ -16,6 +16,20 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):  # An unknown flag 
 os.environ.setdefault("XLA_FLAGS", _FLAGS)
 
 
+class _RootIsAFolder:
+    """pytest would import the root under its folder's name, which fails for `textgraft-main`."""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collect_directory(self, path, parent):
+        if path == parent.config.rootpath:
+            return pytest.Dir.from_parent(parent, path=path)
+        return None
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(_RootIsAFolder())  # This file's own hooks stop at its folder.
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """With TEXTGRAFT_NO_SKIPS set, as in CI, a test that lacks its data or model fails."""

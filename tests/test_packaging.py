@@ -11,6 +11,11 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
+def test_the_tests_do_not_depend_on_the_name_of_the_checkout(request):
+    (root,) = (node for node in request.node.listchain()[1:] if node.path == ROOT)
+    assert not isinstance(root, pytest.Package)  # Which would be imported by that name.
+
+
 @pytest.mark.peers
 def test_the_wheel_holds_one_package_and_parses_its_demo_data_elsewhere(tmp_path, hub_model):
     hub_model("google-bert/bert-base-uncased")
