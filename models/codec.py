@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import tokenizers
 
 from ..errors import UserError
-from .hub import model_folder, read_config
+from .hub import auto_tokenizer, model_folder, read_config
 
 _MASK = "<mask>"
 
@@ -62,10 +62,8 @@ def load_codec(name: str) -> Codec:
             split = lambda text: fast.encode(text, add_special_tokens=False).ids  # noqa: E731
             decode = functools.partial(fast.decode, skip_special_tokens=False)
         else:  # Marian has SentencePiece's files only.
-            import transformers
-
             with warnings.catch_warnings(action="ignore"):  # It asks for an optional normaliser.
-                slow = transformers.AutoTokenizer.from_pretrained(folder, split_special_tokens=True)
+                slow = auto_tokenizer(folder, split_special_tokens=True)
             added, size = slow.added_tokens_decoder, len(slow)
             split, decode = functools.partial(slow.encode, add_special_tokens=False), slow.decode
         end = config["eos_token_id"]

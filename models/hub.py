@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import json
+import logging
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,21 @@ TOKENIZER_FILES = [
     "*.spm",
 ]
 _FILES = ["config.json", "model*.safetensors", *TOKENIZER_FILES]
+
+
+def auto_tokenizer(folder: Path, **options: Any) -> Any:
+    """transformers' tokenizer. Without torch, its import would warn that no model can be used."""
+    log = logging.getLogger("transformers")
+
+    def matters(record: logging.LogRecord) -> bool:
+        return "PyTorch was not found" not in record.getMessage()
+
+    log.addFilter(matters)
+    try:
+        import transformers
+    finally:
+        log.removeFilter(matters)
+    return transformers.AutoTokenizer.from_pretrained(folder, **options)
 
 
 def model_folder(name: str) -> Path:

@@ -15,7 +15,7 @@ from jaxtyping import Bool
 
 from ..errors import UserError
 from ..unspaced import UNSPACED
-from .hub import model_folder
+from .hub import auto_tokenizer, model_folder
 
 _CLITIC = regex.compile(r"(?i)n?['’]")
 
@@ -162,8 +162,6 @@ def _backend(name: str) -> tokenizers.Tokenizer:
     try:
         if (folder / "tokenizer.json").exists():  # This spares the seconds of an import.
             return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-        import transformers
-
-        return transformers.AutoTokenizer.from_pretrained(folder).backend_tokenizer
+        return auto_tokenizer(folder).backend_tokenizer
     except Exception as error:  # The Rust library raises nothing narrower.
         raise UserError(f"Cannot load the tokenizer of {name}: {error}") from error

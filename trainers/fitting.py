@@ -110,6 +110,8 @@ def _train(
     def begin() -> State:
         model = start()  # This may itself be a stage of fitting.
         log.info(f"{title}: up to {steps} updates on {len(train)} rows, in {workdir}.")
+        if held is train:
+            log.info("They are too few to hold any out, so its dev loss is that on the same rows.")
         return State(model, optimiser.init(model))
 
     def evaluate(model: Model) -> dict[str, float]:

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -63,3 +66,11 @@ def test_missing_and_damaged_files_are_named(tmp_path):
     weights.unlink()
     with pytest.raises(UserError, match=r"no model\.safetensors"):
         models.load_classifier(str(tmp_path), 2)
+
+
+def test_a_vocab_file_loads_with_no_word_of_torch(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nfine\n")
+    script = "import sys; from textgraft import data; print(len(data.load_tokenizer(sys.argv[1])))"
+    ran = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
+    assert (ran.stdout, ran.stderr) == ("6\n", "")
