@@ -57,9 +57,13 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def usual_allocator():
-    """What `launch.main` does to malloc cannot be undone, so only subprocesses get it."""
+    """What `launch.main` does to malloc cannot be undone, so only subprocesses get it.
+
+    Nor may a test that counts compilations lose its programs because of the tests before it.
+    """
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("textgraft.trainers.runtime.keep_freed_memory", lambda: None)
+        patch.setattr("textgraft.trainers.runtime._MOST_MAPPINGS", Path(os.devnull))
         yield
 
 

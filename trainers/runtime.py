@@ -14,6 +14,7 @@ from ..storage import cache_dir
 _GLIBC = platform.system() == "Linux" and platform.libc_ver()[0] == "glibc"
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From malloc.h.
 _FEW_CORES = 8
+_MAPPINGS, _MOST_MAPPINGS = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 
 
 def tune_process() -> None:
@@ -46,7 +47,20 @@ def keep_freed_memory() -> None:
 
 
 def release_memory() -> None:
-    """Returns freed memory to the system. glibc would keep the gigabyte that compiling took."""
+    """Returns freed memory to the system. glibc would keep the gigabyte that compiling took.
+
+    In a process that has compiled very many programs, it frees those too.
+    """
+    if _short_of_mappings():
+        jax.clear_caches()  # Programs that are needed again come from the disk.
     gc.collect()
     if _GLIBC:
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def _short_of_mappings() -> bool:
+    """Linux allows a process only so many. A program takes thousands, and XLA aborts without."""
+    try:
+        return _MAPPINGS.read_bytes().count(b"\n") > int(_MOST_MAPPINGS.read_bytes()) // 2
+    except (OSError, ValueError):
+        return False

@@ -1,6 +1,7 @@
 import os
 import types
 
+import jax
 import pytest
 
 from textgraft.trainers import runtime
@@ -34,3 +35,16 @@ def test_freed_memory_is_kept_on_small_machines_unless_the_user_chose(
         keep_freed_memory()
     assert list(calls) == options
     assert not calls or calls[-3] == 3000 * 4096 // 12
+
+
+@pytest.mark.parametrize(("mappings", "traces"), [(50, 1), (51, 2)])
+def test_programs_are_freed_before_the_mappings_run_out(monkeypatch, tmp_path, mappings, traces):
+    for name, text in (("_MAPPINGS", "a mapping\n" * mappings), ("_MOST_MAPPINGS", "100\n")):
+        (tmp_path / name).write_text(text)
+        monkeypatch.setattr(runtime, name, tmp_path / name)
+    traced = []
+    program = jax.jit(lambda x: traced.append(x))
+    program(0)
+    runtime.release_memory()
+    program(0)
+    assert len(traced) == traces
