@@ -19,6 +19,7 @@ import optax
 from .. import hosts
 from ..data import Corpus
 from ..errors import Damaged
+from ..models.layout import lane_width
 from ..storage import cache_dir, needing_room
 from . import workdir as folder
 from .checkpoints import Checkpoints
@@ -98,6 +99,8 @@ def _train(
     title: str,
     workdir: Path,
 ) -> Progress:
+    if isinstance(corpus, Corpus):  # As wide as its lanes, so that other samples share programs.
+        corpus = dataclasses.replace(corpus, width=lane_width(corpus.narrowed().width))
     train, held = _hold_out(corpus, seed)
     epoch = len(train) / settings.batch_size
     steps = settings.updates(len(train))

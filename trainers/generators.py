@@ -265,7 +265,7 @@ class Generators:
         identity: dict[str, Any],
         title: str,
     ) -> Any:
-        objective, corpus = Filling(corpus.tokenizer, shell.prefixes), corpus.narrowed()
+        objective = Filling(corpus.tokenizer, shell.prefixes)
         return fit_model(start, shell, corpus, objective, settings, self.seed, identity, title)
 
     def _context_lm(self) -> ContextLM:

@@ -66,7 +66,7 @@ class Judging:
         return fit_model(
             lambda: models.load_classifier(self.name, len(rows.classes), seed=seed),
             nnx.eval_shape(lambda: models.Classifier(self.arch, len(rows.classes), nnx.Rngs(0))),
-            self._encode(rows.texts, rows.probabilities).narrowed(),
+            self._encode(rows.texts, rows.probabilities),
             Classification(augment.chain(), 1.0),
             settings,
             seed,

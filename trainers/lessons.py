@@ -11,6 +11,7 @@ from ..augment.writers.base import FittedWriter
 from ..errors import UserError
 from ..models.author import padded
 from ..models.codec import Codec
+from ..models.layout import lane_width
 from .objectives import Sequences
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ class Lessons:
         if cut := sum(length > lessons.width for length in lengths):
             log.info(f"The generator is fitted on the first {lessons.width} tokens of {cut} texts.")
         # Other masks may split a source into a few more tokens.
-        return dataclasses.replace(lessons, width=min(lessons.width, max(lengths) + 8))
+        return dataclasses.replace(lessons, width=min(lessons.width, lane_width(max(lengths) + 8)))
 
     def __len__(self) -> int:
         return len(self.passages)
