@@ -13,9 +13,13 @@ _OVERHEAD = 1.2  # Compiling and evaluating, beside the updates.
 
 
 class Forecast:
-    """An arm is expected to take as long as it has done, or else in proportion to the others."""
+    """An arm is expected to take as long as it has done, or else in proportion to the others.
 
-    def __init__(self) -> None:
+    With `same_rows` in all runs, an arm's first cell fits and embeds for the rest, and is no guide.
+    """
+
+    def __init__(self, same_rows: bool) -> None:
+        self._skipped = int(same_rows)
         self.waiting: list[Arm] = []
         self._seconds: dict[Arm, list[float]] = collections.defaultdict(list)
         self._plain: list[float] = []
@@ -38,7 +42,9 @@ class Forecast:
             return "That was the last."
         plain, runs = statistics.median(self._plain or [0]), len(self.waiting)
         # An arm's first cell compiles, so its latest says more of the next.
-        seconds = sum([plain * _weight(arm), *self._seconds[arm]][-1] for arm in self.waiting)
+        seconds = sum(
+            [plain * _weight(arm), *self._seconds[arm][self._skipped :]][-1] for arm in self.waiting
+        )
         return f"About {max(1, round(seconds / 60))} min left, for {runs} run{'s' * (runs > 1)}."
 
 

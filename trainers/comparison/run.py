@@ -44,7 +44,7 @@ def compare(request: Request, workdir: Path, program: str) -> dict[str, Any]:
 class _Comparison:
     def __init__(self, plan: Plan, workdir: Path) -> None:
         self.plan, self.workdir = plan, workdir
-        self.forecast = Forecast()
+        self.forecast = Forecast(len({trial.generator_seed for trial in plan.trials}) == 1)
         self.bench = Bench(plan, self.forecast.paced)
         self.failed: dict[str, str] = {}
         self.runs: dict[Arm, dict[str, Any]] = {}
