@@ -36,7 +36,7 @@ COMPARISONS = {
         f"paper_{name}": f"{name} {rows} --protocol=paper --methods=duplicate"
         for name, rows in FEW_SHOT.items()
     },
-    "every_sst2": f"sst2 --shots=10 --methods={EVERY} {LSTM}",
+    "every_sst2": f"sst2 --test-rows=600 --shots=10 --steps=50 --methods={EVERY} {LSTM}",
     **{
         f"cnn_{name}": f"{name} --model=cnn --methods=synonym,contextual,contextual_label,cbert "
         f"{LSTM} --config.generator.epochs=2"
