@@ -5,6 +5,7 @@ Commands import what they need when they run, so that `--help` answers at once.
 
 import io
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -267,12 +268,34 @@ _COMMANDS = {
 }
 
 
+def _run(arguments: list[str]) -> None:
+    try:
+        if not arguments or arguments[0].startswith("-"):
+            _train(arguments)
+        elif arguments[0] in _COMMANDS:
+            _COMMANDS[arguments[0]](arguments[1:])
+        else:
+            raise unknown("command", arguments[0], _COMMANDS)
+    finally:
+        print(end="", flush=True)  # At the interpreter's exit, a closed pipe could not be handled.
+
+
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         tqdm.write(prefix + self.format(record), file=sys.stderr)
+
+
+def _reader_has_left() -> bool:
+    """Whether the output is a closed pipe, as after `| head`. If so, the rest is discarded."""
+    try:
+        print(flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return True
+    return False
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -285,12 +308,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with terminating_cleanly():
-            if not arguments or arguments[0].startswith("-"):
-                _train(arguments)
-            elif arguments[0] in _COMMANDS:
-                _COMMANDS[arguments[0]](arguments[1:])
-            else:
-                raise unknown("command", arguments[0], _COMMANDS)
+            _run(arguments)
+    except BrokenPipeError:
+        if not _reader_has_left():
+            raise
+        return 141
     except (UserError, PermissionError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

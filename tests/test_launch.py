@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,29 @@ def test_list_and_a_commands_help_import_no_jax(arguments, words):
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     assert words <= set(run.stdout.split())
     assert "jax" not in run.stderr.split()
+
+
+@pytest.mark.parametrize(("argument", "unbuffered"), [("list", ""), ("list", "1"), ("--help", "")])
+def test_a_reader_that_leaves_early_causes_no_traceback(argument, unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as output:
+        run = subprocess.run(
+            [sys.executable, ROOT / "launch.py", argument],
+            stdout=output,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+        )
+    assert (run.returncode, run.stderr) == (141, b"")
+
+
+def test_another_broken_pipe_is_not_hidden(monkeypatch):
+    def command(arguments):
+        raise BrokenPipeError("a worker's")
+
+    monkeypatch.setitem(launch._COMMANDS, "list", command)
+    with pytest.raises(BrokenPipeError, match="a worker's"):
+        launch.main(["list"])
 
 
 @pytest.mark.parametrize(
