@@ -63,7 +63,7 @@ def cautions(dataset: Dataset) -> Iterator[str]:
     else:
         known = set(_keys(rows))
         if seen := sum(key in known for key in _keys(dataset.test)):
-            yield f"{seen} of the {len(dataset.test)} test rows are also in the training file."
+            yield f"The training file also holds {seen} of the {len(dataset.test)} test rows."
 
 
 def _folds(rows: Examples, name: str, seed: int) -> Int[np.ndarray, " row"]:
