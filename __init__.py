@@ -12,9 +12,9 @@ from .errors import UserError
 
 if TYPE_CHECKING:
     from . import augment, configs, data, models
-    from .trainers.frames import augment_data
-    from .trainers.generators import fit
-    from .trainers.run import train
+    from .trainers.export.dataframes import augment_data
+    from .trainers.generators.provider import fit
+    from .trainers.train import train
 
 __all__ = ["UserError", "augment", "augment_data", "configs", "data", "fit", "models", "train"]
 
@@ -22,8 +22,8 @@ __getattr__, _, _ = lazy_loader.attach(
     __name__,
     submodules=["augment", "configs", "data", "models"],
     submod_attrs={
-        "trainers.frames": ["augment_data"],
-        "trainers.generators": ["fit"],
-        "trainers.run": ["train"],
+        "trainers.export.dataframes": ["augment_data"],
+        "trainers.generators.provider": ["fit"],
+        "trainers.train": ["train"],
     },
 )

@@ -108,7 +108,7 @@ def pattern(text: str) -> re.Pattern[str]:
 
 
 def reading(flags: argparse.Namespace) -> Any:
-    from .data.reading import Reading
+    from .data.files.options import Reading
 
     given: dict[str, Any] = {name: getattr(flags, name, None) for name in vars(Reading())}
     given |= {name: given[name] and given[name] == "true" for name in ("header", "quoted")}
@@ -117,7 +117,7 @@ def reading(flags: argparse.Namespace) -> Any:
 
 
 def output(flags: argparse.Namespace, **options: Any) -> Any:
-    from .data.writing import Output
+    from .data.files.writing import Output
 
     escape = getattr(flags, "escape_formulas", False)
     return Output(flags.out, flags.file, flags.overwrite, escape, **options)
@@ -136,14 +136,14 @@ def parser_config(flags: argparse.Namespace) -> Any:
 
 def parse_with_options(parser: Parser, arguments: list[str]) -> tuple[Any, dict[str, Any], Any]:
     """The flags, the options of the chosen methods, and the generator's config."""
-    from .augment import methods
+    from .augment import registry
     from .configs import GeneratorConfig
     from .configs.overrides import field_types, read_value
 
     first = Parser("augment", add_help=False)
     first.add_argument("--method")
     method = first.parse_known_args(arguments)[0].method
-    known = methods.parameters(method) if method else {}
+    known = registry.parameters(method) if method else {}
     group = parser.add_argument_group(f"options of {method}") if known else parser
     for name, option in known.items():
         spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])

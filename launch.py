@@ -14,7 +14,7 @@ from typing import Any
 # Absolute, because this file is also run as a script.
 from textgraft import cli
 from textgraft.errors import UserError, unknown
-from textgraft.trainers.signals import Terminated, terminating_cleanly
+from textgraft.trainers.runtime.signals import Terminated, terminating_cleanly
 
 _USAGE = """\
 %(prog)s --config NAME_OR_FILE [--workdir DIR] [--config.KEY=VALUE ...]
@@ -52,8 +52,8 @@ def _train(arguments: list[str]) -> None:
         parser.error("Give --config or a command")
 
     from textgraft import configs, train
-    from textgraft.trainers.cluster import Cluster
-    from textgraft.trainers.runtime import keep_freed_memory
+    from textgraft.trainers.runtime.cluster import Cluster
+    from textgraft.trainers.runtime.memory import keep_freed_memory
 
     cluster = Cluster(**{flag: overrides.pop(flag) for flag in cluster_flags})
     workdir = workdir or str(Path("runs", Path(name).stem))
@@ -73,9 +73,9 @@ def _train(arguments: list[str]) -> None:
 
 def _list(arguments: list[str]) -> None:
     cli.Parser("list", description="Shows the configs, methods and datasets.").parse_args(arguments)
-    from textgraft.augment.methods import METHODS
+    from textgraft.augment.registry import METHODS
     from textgraft.configs import CONFIGS
-    from textgraft.data.catalog import DATASETS
+    from textgraft.data.sources.catalog import DATASETS
 
     tables: dict[str, Any] = {"Configs": CONFIGS, "Methods": METHODS, "Datasets": DATASETS}
     for title, table in tables.items():
@@ -83,7 +83,7 @@ def _list(arguments: list[str]) -> None:
 
 
 def _augment(arguments: list[str]) -> None:
-    from textgraft.trainers.config import MINILM
+    from textgraft.configs.schema import MINILM
 
     parser = cli.Parser(
         "augment",
@@ -132,8 +132,8 @@ def _augment(arguments: list[str]) -> None:
         parser.error("Give --out, or --preview")
     out = None if flags.preview else cli.output(flags)
 
-    from textgraft.trainers.expansion import Request
-    from textgraft.trainers.export import augment_file, preview_file
+    from textgraft.trainers.export.files import augment_file, preview_file
+    from textgraft.trainers.export.oversampling import Request
 
     request = Request(
         method=flags.method,
@@ -156,7 +156,7 @@ def _augment(arguments: list[str]) -> None:
 
 
 def _compare(arguments: list[str]) -> None:
-    from textgraft.trainers.config import MPNET, Config
+    from textgraft.configs.schema import MPNET, Config
 
     parser = cli.Parser(
         "compare",
@@ -209,7 +209,7 @@ def _compare(arguments: list[str]) -> None:
 
     from textgraft.configs.overrides import override
     from textgraft.trainers.comparison import plan, run, tables
-    from textgraft.trainers.runtime import keep_freed_memory
+    from textgraft.trainers.runtime.memory import keep_freed_memory
 
     config = override(Config(), {"augment.method": plan.all_methods(names), **overrides})
     request = plan.Request(
@@ -230,7 +230,7 @@ def _predict(arguments: list[str]) -> None:
     flags = parser.parse_args(arguments)
     out = cli.output(flags)
 
-    from textgraft.trainers.prediction import predict_file
+    from textgraft.trainers.classifier.predict import predict_file
 
     _tune()
     rows = predict_file(flags.workdir, flags.file, out, cli.reading(flags))
@@ -254,7 +254,7 @@ def _parse(arguments: list[str]) -> None:
 
 
 def _tune() -> None:
-    from textgraft.trainers.runtime import tune_process
+    from textgraft.trainers.runtime.memory import tune_process
 
     tune_process()
 

@@ -8,7 +8,9 @@ import itertools
 
 import regex
 
-from .unspaced import UNSPACED
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+"""Matches one of their characters, in the syntax of the `regex` package."""
+
 
 Offsets = tuple[int, int]
 

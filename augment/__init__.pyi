@@ -1,17 +1,17 @@
 from .base import Augmentation, per_row
 from .batch import Batch, Role
 from .combinators import chain, maybe, one_of, with_donors, with_originals, without_originals
-from .controls import duplicate, label_smoothing
-from .easy import aeda, eda, eda_delete, eda_insert, eda_replace, eda_swap, synonym
-from .editing import edit_words
-from .interpolation import embedmix, tmix
-from .kernels import mix_labels, replace_words, splice
+from .kernels import edit_words, mix_labels, replace_words, splice
 from .loss import loss_weights
-from .mixing import randmix, treemix
-from .replacing import cbert, contextual
-from .saliency import ssmix, with_saliency
+from .methods.cbert import cbert
+from .methods.contextual import contextual
+from .methods.controls import duplicate, label_smoothing
+from .methods.eda import aeda, eda, eda_delete, eda_insert, eda_replace, eda_swap, synonym
+from .methods.mixup import embedmix, tmix
+from .methods.smoothing import smoothing
+from .methods.ssmix import ssmix, with_saliency
+from .methods.treemix import randmix, treemix
 from .synonyms import Synonyms
-from .text_smoothing import smoothing
 
 __all__ = [
     "Augmentation",

@@ -10,10 +10,10 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from ..errors import UserError
-from ..models.layout import Layout
-from ..models.tokenizer import Tokenizer
+from ..models.hf.tokenizer import Tokenizer
+from ..models.packing import Layout
 from .batch import Batch
-from .mixed_pass import mixed_logits
+from .mixup_forward import mixed_logits
 
 Function = Callable[[PRNGKeyArray, Batch], Batch]
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from ..models.tokenizer import Tokenizer
+from ..models.hf.tokenizer import Tokenizer
 from .batch import Batch
-from .editing import NO_PIECE, word_lengths
+from .kernels import NO_PIECE, word_lengths
 
 PIECES = 6
 """The most pieces in a word that has a synonym, or is one."""

@@ -13,12 +13,12 @@ import numpy as np
 
 import textgraft
 from textgraft import augment, configs, data, models
-from textgraft.augment.replacing import strengthened
-from textgraft.trainers.config import BERT_BASE
-from textgraft.trainers.copies import Copier
-from textgraft.trainers.devices import Devices
-from textgraft.trainers.evaluation import Evaluator
-from textgraft.trainers.runtime import tune_process
+from textgraft.augment.methods.contextual import strengthened
+from textgraft.configs.schema import BERT_BASE
+from textgraft.trainers.loop.evaluation import Evaluator
+from textgraft.trainers.offline.edit import Copier
+from textgraft.trainers.runtime.devices import Devices
+from textgraft.trainers.runtime.memory import tune_process
 
 JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 COPIES = 4

@@ -7,13 +7,13 @@ import numpy as np
 
 from textgraft import augment, configs, data, models
 from textgraft.data.parsing import parse_examples
-from textgraft.trainers.devices import Devices
-from textgraft.trainers.evaluation import Evaluator
-from textgraft.trainers.feed import Feed
-from textgraft.trainers.objectives import Classification
-from textgraft.trainers.optimiser import adamw
-from textgraft.trainers.runtime import keep_freed_memory, tune_process
-from textgraft.trainers.step import State, Stepper
+from textgraft.trainers.loop.evaluation import Evaluator
+from textgraft.trainers.loop.loader import Feed
+from textgraft.trainers.loop.objectives import Classification
+from textgraft.trainers.loop.optimiser import adamw
+from textgraft.trainers.loop.step import State, Stepper
+from textgraft.trainers.runtime.devices import Devices
+from textgraft.trainers.runtime.memory import keep_freed_memory, tune_process
 
 _GROUPED_BATCHES = 50  # transformers' group_by_length sorts so many at a time.
 

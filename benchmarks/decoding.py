@@ -13,11 +13,11 @@ import torch
 import transformers
 from machine import distinct_rows
 
-from textgraft.models.author import padded
-from textgraft.models.codec import load_codec
-from textgraft.models.decoding import Prompts, Search, decode
-from textgraft.models.designs import load_transformer
-from textgraft.trainers.runtime import tune_process
+from textgraft.models.decoders.load import load_transformer
+from textgraft.models.decoders.search import Prompts, Search, decode
+from textgraft.models.decoders.tokenizer import load_codec
+from textgraft.models.packing import padded
+from textgraft.trainers.runtime.memory import tune_process
 
 ROWS, STEPS = 16, 32
 CASES = {

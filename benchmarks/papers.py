@@ -13,10 +13,10 @@ from pathlib import Path
 from machine import LAUNCH
 from tabulate import tabulate
 
-from textgraft.augment.methods import METHODS
+from textgraft.augment.registry import METHODS
+from textgraft.configs.schema import BERT_BASE
 from textgraft.trainers.comparison import plots
 from textgraft.trainers.comparison.verdict import points
-from textgraft.trainers.config import BERT_BASE
 
 FEW_SHOT = {"sst2": "--test-rows=600", "snips": "", "trec": ""}
 FULL = ("sst2", "trec")

@@ -4,9 +4,9 @@ import argparse
 
 from textgraft import configs
 from textgraft.data.parsing.builtin import BuiltinParser
-from textgraft.data.treebank import load_treebank
+from textgraft.data.parsing.treebank import load_treebank
 from textgraft.trainers.parser import score_parser
-from textgraft.trainers.runtime import tune_process
+from textgraft.trainers.runtime.memory import tune_process
 
 
 def main() -> None:

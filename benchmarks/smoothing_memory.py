@@ -11,7 +11,7 @@ import optax
 from flax import nnx
 
 from textgraft import augment, data, models
-from textgraft.models.pretrained import masked_lm_shell
+from textgraft.models.encoders.load import masked_lm_shell
 
 NAME = "google-bert/bert-base-uncased"
 

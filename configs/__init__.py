@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..data import DataConfig, ParserConfig
-from ..data.treebank import TreebankConfig
+from ..data.parsing.treebank import TreebankConfig
 from ..errors import UserError, unknown
-from ..trainers.config import (
+from . import baselines, cbert, contextual, controls, demo, parser, scan, smoothing, treemix
+from .overrides import override
+from .schema import (
     AugmentConfig,
     Config,
     Experiment,
@@ -17,8 +19,6 @@ from ..trainers.config import (
     ScanConfig,
     TrainConfig,
 )
-from . import baselines, cbert, contextual, controls, demo, parser, scan, smoothing, treemix
-from .overrides import override
 
 __all__ = [
     "AugmentConfig",

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..trainers.config import AugmentConfig, Config
+from .schema import AugmentConfig, Config
 from .smoothing import few_shot
 from .treemix import SST2
 

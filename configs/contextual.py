@@ -7,7 +7,7 @@ docs/results.md has what they scored.
 from dataclasses import replace
 
 from ..data import DataConfig
-from ..trainers.config import AugmentConfig, Config, GeneratorConfig, ModelConfig, TrainConfig
+from .schema import AugmentConfig, Config, GeneratorConfig, ModelConfig, TrainConfig
 
 DATASETS = ("sst2", "sst5", "subj", "mpqa", "rt", "trec")
 

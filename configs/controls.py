@@ -1,6 +1,6 @@
 """Starting points that belong to no paper."""
 
-from ..trainers.config import FROZEN_COPIES, MPNET, Config, GeneratorConfig, ModelConfig
+from .schema import FROZEN_COPIES, MPNET, Config, GeneratorConfig, ModelConfig
 
 CONFIGS = {
     "plain": Config(description="every setting at its default, for your own flags"),

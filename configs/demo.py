@@ -1,7 +1,7 @@
 """The run behind `make demo`. Its data is model-written, so its accuracy proves nothing."""
 
 from ..data import DataConfig
-from ..trainers.config import AugmentConfig, Config, ModelConfig, TrainConfig
+from .schema import AugmentConfig, Config, ModelConfig, TrainConfig
 
 CONFIGS = {
     "demo": Config(

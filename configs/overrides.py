@@ -8,7 +8,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
-from ..augment import methods
+from ..augment import registry
 from ..errors import UserError, unknown
 
 Settings = TypeVar("Settings")
@@ -23,7 +23,7 @@ def override(config: Settings, overrides: Mapping[str, object]) -> Settings:
     kinds = field_types(config)
     overrides = {key: operator.attrgetter(key)(config) for key in kinds} | dict(overrides)
     if "augment.method" in kinds:
-        options = methods.parameters(str(overrides["augment.method"]))
+        options = registry.parameters(str(overrides["augment.method"]))
         kinds |= {_OPTIONS + name: option.annotation for name, option in options.items()}
     for key in overrides:
         if key not in kinds:

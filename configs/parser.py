@@ -1,7 +1,7 @@
 """The recipe of the parser that ships. docs/parser-model-card.md has its scores."""
 
-from ..data.treebank import TreebankConfig
-from ..trainers.config import ParserTrainingConfig
+from ..data.parsing.treebank import TreebankConfig
+from .schema import ParserTrainingConfig
 
 CONFIGS = {
     "english_parser": ParserTrainingConfig(

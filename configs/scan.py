@@ -1,6 +1,6 @@
 """TreeMix on SCAN, and its baseline with the same updates. docs/results.md has their scores."""
 
-from ..trainers.config import ScanConfig, TrainConfig
+from .schema import ScanConfig, TrainConfig
 
 _TRAIN = TrainConfig(batch_size=64, steps=2000, learning_rate=5e-3, warmup=0.05, eval_every=250)
 

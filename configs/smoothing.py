@@ -6,7 +6,7 @@ That protocol makes 24 to 72 updates, all inside the warm-up. docs/results.md ha
 from dataclasses import replace
 
 from ..data import DataConfig
-from ..trainers.config import AugmentConfig, Config, GeneratorConfig, ModelConfig, TrainConfig
+from .schema import AugmentConfig, Config, GeneratorConfig, ModelConfig, TrainConfig
 
 
 def few_shot(method: str, dataset: str) -> Config:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..data import DataConfig, ParserConfig
-from ..trainers.config import AugmentConfig, Config, ModelConfig, TrainConfig
+from .schema import AugmentConfig, Config, ModelConfig, TrainConfig
 
 SST2 = Config(
     description="TreeMix on sentence-level SST-2, sized for one machine",

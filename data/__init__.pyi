@@ -1,11 +1,11 @@
 from .corpus import Corpus, Tokenizer, encode
+from .detokenize import render
 from .donors import Donors
 from .examples import Examples
 from .parsing import Parse, ParserConfig, Span, parse_texts
-from .rendering import render
+from .sources.wordnet import load_synonyms
 from .splits import DataConfig, Splits, load_splits
 from .vocabulary import load_tokenizer, word_tokenizer
-from .wordnet import load_synonyms
 
 __all__ = [
     "Corpus",

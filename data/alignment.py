@@ -11,7 +11,7 @@ from jaxtyping import Int
 
 from ..augment.batch import Role
 from ..augment.kernels import room
-from ..models.tokenizer import Encoding, Tokenizer
+from ..models.hf.tokenizer import Encoding, Tokenizer
 from ..words import Offsets
 from .parsing.parse import Parse
 

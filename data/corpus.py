@@ -16,9 +16,8 @@ from tqdm import tqdm
 from .. import hosts
 from ..augment.batch import Batch
 from ..errors import UserError
-from ..models.tokenizer import Encoding, Tokenizer
-from ..unspaced import UNSPACED
-from ..words import split_words
+from ..models.hf.tokenizer import Encoding, Tokenizer
+from ..words import UNSPACED, split_words
 from .alignment import Aligner, Row
 from .parsing.parse import Parse
 from .vocabulary import WordTokenizer

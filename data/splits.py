@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import UserError
-from .catalog import open_dataset
 from .examples import HIDDEN, Examples
-from .labels import label_splits
-from .provenance import originals, with_provenance, with_their_copies, without_provenance
-from .reading import Reading
+from .files.labels import label_splits
+from .files.options import Reading
+from .files.provenance import originals, with_provenance, with_their_copies, without_provenance
+from .files.tables import read_table
 from .sampling import hold_out, take_fraction, take_shots
-from .tables import read_table
+from .sources.catalog import open_dataset
 
 log = logging.getLogger(__name__)
 

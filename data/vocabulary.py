@@ -8,7 +8,7 @@ from typing import NamedTuple
 import tokenizers
 
 from ..errors import UserError
-from ..models.tokenizer import Encoding, Tokenizer, load_tokenizer
+from ..models.hf.tokenizer import Encoding, Tokenizer, load_tokenizer
 from ..words import MARKS, Offsets, split_words
 
 __all__ = ["WordTokenizer", "load_tokenizer", "word_tokenizer", "words_of"]

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from ..errors import UserError
-from .blocks import Key
-from .layout import Layout
-from .tokenizer import Tokenizer
+from .hf.tokenizer import Tokenizer
+from .layers.blocks import Key
+from .packing import Layout
 
 
 class LanguageModel(Protocol):

@@ -62,8 +62,8 @@ def usual_allocator():
     Nor may a test that counts compilations lose its programs because of the tests before it.
     """
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("textgraft.trainers.runtime.keep_freed_memory", lambda: None)
-        patch.setattr("textgraft.trainers.runtime._MOST_MAPPINGS", Path(os.devnull))
+        patch.setattr("textgraft.trainers.runtime.memory.keep_freed_memory", lambda: None)
+        patch.setattr("textgraft.trainers.runtime.memory._MOST_MAPPINGS", Path(os.devnull))
         yield
 
 
@@ -97,7 +97,7 @@ def awkward(real_data):
 def hub_model():
     """Returns its argument, a model's name, or skips if that model cannot be fetched."""
     from textgraft import UserError
-    from textgraft.models.hub import model_folder
+    from textgraft.models.hf.hub import model_folder
 
     def fetched(name):
         try:
@@ -111,7 +111,7 @@ def hub_model():
 
 @pytest.fixture(scope="session")
 def real_wordnet():
-    from textgraft.data import wordnet
+    from textgraft.data.sources import wordnet
 
     return wordnet.installed() or pytest.skip("needs WordNet, such as Debian's wordnet-base")
 

@@ -13,9 +13,9 @@ import pytest
 
 import textgraft
 from textgraft import configs, launch
-from textgraft.data.parsing import rows as parsing
-from textgraft.trainers.checkpoints import Checkpoints
-from textgraft.trainers.devices import Devices
+from textgraft.data.parsing import backends as parsing
+from textgraft.trainers.runtime.devices import Devices
+from textgraft.trainers.workdir.checkpoints import Checkpoints
 
 PATIENCE = 600  # Seconds before a hang counts as one.
 

@@ -11,7 +11,7 @@ from store_run import COMPARE, FROZEN, SETTINGS
 import textgraft
 from textgraft import configs, launch
 from textgraft.trainers.comparison.cells import Bench
-from textgraft.trainers.workdir import FORMAT
+from textgraft.trainers.workdir.records import FORMAT
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))

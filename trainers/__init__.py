@@ -1,1 +1,1 @@
-"""Training loops, devices and checkpoints."""
+"""Everything that runs: experiments, comparisons and exports, and the parts that they share."""

@@ -16,17 +16,17 @@ from flax import nnx
 from jaxtyping import Array, Int
 from tqdm import tqdm
 
+from ..configs.schema import ParserTrainingConfig
 from ..data.parsing.builtin import CHUNK, BuiltinParser, decode
 from ..data.parsing.features import MAX_PIECES, Featuriser, Vectors, buckets, stack
 from ..data.parsing.parse import Span
-from ..data.treebank import Sentence, Treebank, load_treebank
+from ..data.parsing.treebank import Sentence, Treebank, load_treebank
 from ..errors import UserError
-from ..models.span_head import HeadShape, SpanHead, save_head
+from ..models.parser.span_head import HeadShape, SpanHead, save_head
 from ..storage import replacing
-from . import workdir as folder
-from .checkpoints import Checkpoints
-from .config import ParserTrainingConfig
-from .optimiser import schedule
+from .loop.optimiser import schedule
+from .workdir import records
+from .workdir.checkpoints import Checkpoints
 
 log = logging.getLogger(__name__)
 
@@ -41,12 +41,12 @@ def train_parser(config: ParserTrainingConfig, workdir: Path) -> dict[str, Any]:
         "config": dataclasses.asdict(config),
         "trees": hashlib.sha256(repr(bank).encode()).hexdigest(),
     }
-    with folder.claim(workdir):
-        folder.refuse_another_run(workdir, run, harmless=["config.description"])
-        if results := folder.read_json(workdir / "results.json"):
+    with records.claim(workdir):
+        records.refuse_another_run(workdir, run, harmless=["config.description"])
+        if results := records.read_json(workdir / "results.json"):
             return results
         featuriser = Featuriser(config.encoder, config.depth)
-        folder.write_json(workdir / "run.json", run)
+        records.write_json(workdir / "run.json", run)
 
         weights = workdir / "parser.safetensors"
         head = _fit(config, bank, featuriser, workdir)
@@ -59,9 +59,9 @@ def train_parser(config: ParserTrainingConfig, workdir: Path) -> dict[str, Any]:
             **({"test": score_parser(parser, bank.test)} if bank.test else {}),
             "train_sentences": len(bank.train),
             "config": run["config"],
-            "versions": folder.versions(),
+            "versions": records.versions(),
         }
-        return folder.write_json(workdir / "results.json", results)
+        return records.write_json(workdir / "results.json", results)
 
 
 def score_parser(

@@ -15,21 +15,21 @@ from flax import nnx
 from jaxtyping import Bool, Int
 
 from .. import augment, data, hosts
-from ..data import scan
-from ..models.attentive_lstm import AttentiveLSTM
-from ..models.author import padded
-from ..models.decoding import Prompts, Search, decode
-from ..models.transformer import NO_TOKEN
-from . import workdir as folder
-from .config import ScanConfig
-from .copies import Copier, divide_copies
-from .devices import Devices
-from .feed import Feed
-from .loop import Loop
-from .objectives import Continuing, Sequences
-from .optimiser import adamw
-from .step import State, Stepper
-from .stores import OnDisk
+from ..configs.schema import ScanConfig
+from ..data.sources import scan
+from ..models.decoders.search import Prompts, Search, decode
+from ..models.packing import NO_TOKEN, padded
+from ..models.word_level.seq2seq import AttentiveLSTM
+from .loop.loader import Feed
+from .loop.loop import Loop
+from .loop.objectives import Continuing, Sequences
+from .loop.optimiser import adamw
+from .loop.state import OnDisk
+from .loop.step import State, Stepper
+from .offline.copy import divide_copies
+from .offline.edit import Copier
+from .runtime.devices import Devices
+from .workdir import records
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def train_scan(config: ScanConfig, workdir: Path) -> dict[str, Any]:
     run = {"kind": "scan", "config": dataclasses.asdict(config)}
     harmless = ["config.description", "config.train.checkpoint_every"]
     defaults = {"config": dataclasses.asdict(ScanConfig())}
-    return folder.run_once(workdir, run, lambda: _run(config, workdir, run), harmless, defaults)
+    return records.run_once(workdir, run, lambda: _run(config, workdir, run), harmless, defaults)
 
 
 def _run(config: ScanConfig, workdir: Path, run: dict[str, Any]) -> dict[str, Any]:
@@ -96,7 +96,7 @@ def _run(config: ScanConfig, workdir: Path, run: dict[str, Any]) -> dict[str, An
 
     def start() -> State:
         model = AttentiveLSTM(len(_IDS), config.hidden, config.dropout, nnx.Rngs(seed))
-        folder.write_json(workdir / "run.json", run)
+        records.write_json(workdir / "run.json", run)
         return State(model, optimiser.init(model))
 
     def evaluate(model: AttentiveLSTM) -> dict[str, float]:
@@ -126,7 +126,7 @@ def _run(config: ScanConfig, workdir: Path, run: dict[str, Any]) -> dict[str, An
         "seconds": {"preparing": prepared, "training": progress.seconds},
         "devices": str(devices),
         "config": run["config"],
-        "versions": folder.versions(),
+        "versions": records.versions(),
     }
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 
 from ...errors import UserError
-from ...models import span_head
+from ...models.parser import span_head
 from ...words import split_lines, split_on_spaces, split_sentences, split_words
 from .features import MAX_PIECES, Featuriser, Pieces, Vectors, buckets, stack, two_at_a_time
 from .language import plainly_not_english

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from ...storage import replacing
-from ..columns import read_texts
-from ..reading import Reading
-from ..writing import Output, write_json_lines
+from ..files.columns import read_texts
+from ..files.options import Reading
+from ..files.writing import Output, write_json_lines
+from .backends import ParserConfig, parse_rows
 from .parse import Parse
-from .rows import ParserConfig, parse_rows
 
 
 def parse_file(source: Path, out: Output, reading: Reading, config: ParserConfig) -> int:

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from ...models.bert import Encoder
-from ...models.layout import EMPTY, Layout
-from ...models.pretrained import load_encoder
-from ...models.tokenizer import load_tokenizer
+from ...models.encoders.bert import Encoder
+from ...models.encoders.load import load_encoder
+from ...models.hf.tokenizer import load_tokenizer
+from ...models.packing import EMPTY, Layout
 
 WIDTH = 128
 """Tokens in a lane, and so in the longest sentence that is encoded in one piece."""

@@ -2,8 +2,8 @@ import pytest
 import toys
 
 from textgraft import UserError, configs
-from textgraft.augment import methods
-from textgraft.data.catalog import DATASETS
+from textgraft.augment import registry
+from textgraft.data.sources.catalog import DATASETS
 
 PAPER = {  # epochs, batch, length, γ
     "glue_sst2": (5, 96, 128, 0.5),
@@ -35,7 +35,7 @@ def test_every_config_names_a_dataset_and_a_method_that_builds(toy_model):
     chosen = [config for config in configs.CONFIGS.values() if isinstance(config, configs.Config)]
     assert {config.data.name for config in chosen} <= set(DATASETS)
     for name, options in {(c.augment.method, tuple(c.augment.options.items())) for c in chosen}:
-        (first, *_) = methods.steps(name, dict(options))
+        (first, *_) = registry.steps(name, dict(options))
         if first.method.writes:
             assert callable(first.method.function(**first.options))
         else:

@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from textgraft.data.columns import read_texts
-from textgraft.data.reading import Reading
+from textgraft.data.files.columns import read_texts
+from textgraft.data.files.options import Reading
 from textgraft.data.splits import DataConfig, load_splits
 from textgraft.errors import UserError
 

@@ -15,13 +15,13 @@ import toys
 
 import textgraft
 from textgraft import augment, configs, data, hosts, models
-from textgraft.data.parsing import rows as parsing
-from textgraft.trainers.cluster import Cluster
-from textgraft.trainers.copies import Copier
-from textgraft.trainers.devices import Devices
-from textgraft.trainers.feed import Feed
-from textgraft.trainers.objectives import Classification
-from textgraft.trainers.step import State, Stepper
+from textgraft.data.parsing import backends as parsing
+from textgraft.trainers.loop.loader import Feed
+from textgraft.trainers.loop.objectives import Classification
+from textgraft.trainers.loop.step import State, Stepper
+from textgraft.trainers.offline.edit import Copier
+from textgraft.trainers.runtime.cluster import Cluster
+from textgraft.trainers.runtime.devices import Devices
 from textgraft.words import split_on_spaces
 
 RUNS = {

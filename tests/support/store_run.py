@@ -15,7 +15,7 @@ import toys
 
 import textgraft
 from textgraft import configs, launch
-from textgraft.trainers.feed import Feed
+from textgraft.trainers.loop.loader import Feed
 
 SETTINGS = {
     "model.name": "toy",

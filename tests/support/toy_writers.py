@@ -8,8 +8,8 @@ import tokenizers
 from flax import nnx
 from toys import WORDS
 
-from textgraft.models import designs
-from textgraft.models.transformer import Transformer
+from textgraft.models.decoders import load
+from textgraft.models.decoders.transformer import Transformer
 
 SPECIALS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
 CONFIGS = {
@@ -32,7 +32,7 @@ def write_transformer(folder, kind):
     config |= {"bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
     (folder / "config.json").write_text(json.dumps(config))
 
-    read, family = designs._TYPES[kind]
+    read, family = load._TYPES[kind]
     shell, rng = (
         nnx.eval_shape(lambda: Transformer(read(config), nnx.Rngs(0))),
         np.random.default_rng(0),

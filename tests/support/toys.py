@@ -12,10 +12,10 @@ import tokenizers
 from flax import nnx
 
 from textgraft import augment, data, models
-from textgraft.augment import methods
+from textgraft.augment import registry
 from textgraft.models import Architecture, MaskedLM
-from textgraft.models.names import BERT
-from textgraft.models.pretrained import load_architecture
+from textgraft.models.encoders.load import load_architecture
+from textgraft.models.encoders.names import BERT
 from textgraft.words import split_on_spaces
 
 WORDS = ["good", "bad", "the", "film", "was", "and", "a", "not", "very", "plot", "cast", "didn"]
@@ -139,8 +139,8 @@ def build(folder, name, options=None, originals=True):
             return augment.Synonyms.of(tokenizer, SYNONYMS, stop_words=["j"])
         return tokenizer if need.kind == "tokenizer" else language_model(folder, *need)
 
-    steps = methods.steps(name, options or {})
-    return methods.assemble([step.make(provide) for step in steps], originals)
+    steps = registry.steps(name, options or {})
+    return registry.assemble([step.make(provide) for step in steps], originals)
 
 
 def write_reviews(path, rows, seed=0):

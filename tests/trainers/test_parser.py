@@ -5,9 +5,9 @@ import pytest
 import textgraft
 from textgraft import configs, data
 from textgraft.data import Span
-from textgraft.data.treebank import Sentence
-from textgraft.trainers.checkpoints import Checkpoints
+from textgraft.data.parsing.treebank import Sentence
 from textgraft.trainers.parser import bracket_scores
+from textgraft.trainers.workdir.checkpoints import Checkpoints
 
 
 def test_f1_leaves_out_the_whole_sentence():

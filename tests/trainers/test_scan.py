@@ -2,7 +2,7 @@ import pytest
 
 import textgraft
 from textgraft import configs
-from textgraft.data import scan
+from textgraft.data.sources import scan
 from textgraft.trainers import scan as trainer
 
 

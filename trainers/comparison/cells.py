@@ -11,23 +11,22 @@ import numpy as np
 import optax
 
 from ... import data
+from ...configs.schema import Config, TrainConfig
 from ...models import load_masked_lm
-from ...models.pretrained import load_encoder
-from ..classifier import new_classifier
-from ..config import Config, TrainConfig
-from ..devices import Devices
-from ..embedding import Embedder
-from ..evaluation import Evaluator, scores
-from ..frozen import fit_frozen
-from ..loop import Loop
-from ..objectives import Classification
-from ..optimiser import adamw
-from ..progress import Progress
-from ..recipe import Recipe, encode
-from ..runtime import release_memory
-from ..step import Metrics, State, Stepper, Work
-from ..stores import InMemory, copied
-from .edits import Edit, Tally, describe_edits
+from ...models.encoders.load import load_encoder
+from ..classifier.embedding import Embedder
+from ..classifier.inputs import Recipe, encode
+from ..classifier.linear_probe import fit_frozen
+from ..classifier.run import new_classifier
+from ..loop.evaluation import Evaluator, scores
+from ..loop.loop import Loop
+from ..loop.objectives import Classification
+from ..loop.optimiser import adamw
+from ..loop.state import InMemory, Progress, copied
+from ..loop.step import Metrics, State, Stepper, Work
+from ..runtime.devices import Devices
+from ..runtime.memory import release_memory
+from .fidelity import Edit, Tally, describe_edits
 from .plan import Arm, Plan
 from .trials import Trial
 

@@ -8,12 +8,21 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ...augment import methods
+from ...augment import registry
+from ...configs.schema import (
+    BERT_BASE,
+    FROZEN_COPIES,
+    MINILM,
+    MPNET,
+    Config,
+    ModelConfig,
+    TrainConfig,
+)
 from ...data.splits import DataConfig, read_dataset
 from ...errors import UserError, unknown
-from ..config import BERT_BASE, FROZEN_COPIES, MINILM, MPNET, Config, ModelConfig, TrainConfig
-from ..generators import suited
-from . import schedules
+from ...models.encoders.load import load_architecture
+from ...models.word_level.classifiers import WORD_CLASSIFIERS
+from ..generators.provider import suited
 from .trials import FOLDS, trials, with_test_rows
 
 BASELINE, FROZEN = "none", "frozen"
@@ -21,6 +30,11 @@ BASELINE, FROZEN = "none", "frozen"
 _SEEDS = 5  # With a test set. Without, each seed is a run for every fold.
 _FEW_ROWS = 1000  # Below this, a fifth is held out for dev and not a tenth.
 _MOST_COPIES = 50
+_PAPER_SCHEDULE = TrainConfig(batch_size=8, epochs=8, learning_rate=4e-5, warmup_steps=100)
+"""The schedule of Kumar et al. 2020 and Wu et al. 2022. On few rows it ends inside its warm-up."""
+
+
+_EVALUATIONS = 10
 _REFUSED = {
     "augment.method": "Use --methods.",
     "model.frozen": "The frozen encoder always runs; to feed it, use --methods frozen+NAME.",
@@ -62,8 +76,8 @@ class Arm(NamedTuple):
         return (self.name.partition("+")[2] or BASELINE) if self.frozen else self.name
 
     @property
-    def parts(self) -> list[methods.Method]:
-        return [step.method for step in methods.steps(self.method, {})]
+    def parts(self) -> list[registry.Method]:
+        return [step.method for step in registry.steps(self.method, {})]
 
     @property
     def adds(self) -> bool:
@@ -100,7 +114,7 @@ class Plan:
         config = replace(config, model=self._chosen("model", model), data=self._sampling(paper))
         self.trials = list(trials(self.dataset, config.data, config.seed, self.seeds))
         self.rows = len(self.trials[0].splits.train)
-        train = schedules.PAPER if paper else schedules.fair(config.model, self.rows)
+        train = _PAPER_SCHEDULE if paper else _fair_schedule(config.model, self.rows)
         train = self._chosen("train", vars(train))
         if "train.epochs" in request.given and "train.steps" not in request.given:
             train = replace(train, steps=None)
@@ -110,11 +124,11 @@ class Plan:
     def config(self, arm: Arm) -> Config:
         """An arm's config, with the first seed."""
         shared = self.shared
-        known = methods.parameters(arm.method)
+        known = registry.parameters(arm.method)
         options = {key: value for key, value in shared.augment.options.items() if key in known}
         originals = shared.augment.originals or not (arm.adds and arm.edits)
         augment = replace(shared.augment, method=arm.method, options=options, originals=originals)
-        generator = suited(shared.generator, methods.steps(arm.method, options))
+        generator = suited(shared.generator, registry.steps(arm.method, options))
         model, train = self.frozen_model if arm.frozen else shared.model, self._schedule(arm)
         if "generator.copies" not in self.request.given:
             generator = replace(generator, copies=self._copies(arm, train))
@@ -129,8 +143,8 @@ class Plan:
         if arm.frozen:
             return TrainConfig()
         if self.request.protocol == "paper":
-            return schedules.as_published(self.shared.train, self.rows, arm.adds)
-        return schedules.in_updates(self.shared.train, self.rows)
+            return _as_published(self.shared.train, self.rows, arm.adds)
+        return _in_updates(self.shared.train, self.rows)
 
     def _copies(self, arm: Arm, train: TrainConfig) -> int:
         """Of each row, if they are made ahead. Those that take its place are new in each epoch."""
@@ -176,8 +190,34 @@ def _arms(names: Sequence[str]) -> list[Arm]:
             raise UserError("--methods has an empty name. Write it like treemix,eda+smoothing.")
         if FROZEN in rest:
             raise UserError(f"Put {FROZEN} first in {name}, as in {FROZEN}+{first}.")
-        if first not in (FROZEN, *methods.METHODS):
-            raise unknown("method", first, [FROZEN, *methods.METHODS])
+        if first not in (FROZEN, *registry.METHODS):
+            raise unknown("method", first, [FROZEN, *registry.METHODS])
     controls = ["duplicate", *(name for arm in asked for name in arm.controls), FROZEN]
     last = sorted(dict.fromkeys([*controls, *names]), key=lambda name: Arm(name).frozen)
     return [Arm(name) for name in dict.fromkeys([BASELINE, *last])]
+
+
+def _fair_schedule(model: ModelConfig, rows: int) -> TrainConfig:
+    """Enough updates for a baseline to fit its rows, however few they are."""
+    size = 8 if rows < 256 else 16 if rows < 2048 else 32
+    if model.name in WORD_CLASSIFIERS:
+        steps = max(300, math.ceil(10 * rows / size))
+        return TrainConfig(batch_size=size, steps=steps, learning_rate=1e-3)
+    epoch = rows / size
+    steps = math.ceil(max(100, min(6 * epoch, 300), 3 * epoch))
+    rate = 5e-5 if load_architecture(model.name).hidden > 512 else 2e-4
+    return TrainConfig(batch_size=size, steps=steps, learning_rate=rate)
+
+
+def _in_updates(train: TrainConfig, rows: int) -> TrainConfig:
+    """`train` with no epochs to count, so that folds which differ by a row still train alike."""
+    steps = train.updates(rows)
+    return replace(train, steps=steps, eval_every=train.eval_every or -(-steps // _EVALUATIONS))
+
+
+def _as_published(train: TrainConfig, rows: int, adds: bool) -> TrainConfig:
+    """The papers add copies to the data, so half of a batch is originals and an epoch is longer."""
+    size = math.ceil(train.batch_size / (1 + adds))
+    epoch = math.ceil(rows / size)
+    steps = train.steps or math.ceil(train.epochs * epoch)
+    return replace(train, batch_size=size, steps=steps, eval_every=train.eval_every or epoch)

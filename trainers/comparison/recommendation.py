@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import scipy.stats
 
-from ..config import Config
-from ..workdir import flatten
+from ...configs.schema import Config
+from ..workdir.records import flatten
 from .plan import BASELINE, Arm
 
 _C = 100.0

@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from ...storage import replacing
-from ..differences import printable, stretches
+from ..export.diff import printable, stretches
 from . import plots, tables
 from .verdict import Results, setting
 

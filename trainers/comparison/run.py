@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import Damaged, UserError
-from .. import bucket
-from .. import workdir as folder
-from ..classifier import check_model
-from ..identity import defaults, describe_data, describe_run, harmless_keys
+from ..classifier.fingerprint import defaults, describe_data, describe_run, harmless_keys
+from ..classifier.run import check_model
+from ..workdir import gcs, records
 from .cells import Bench
-from .edits import fidelity
-from .forecast import Forecast
+from .eta import Forecast
+from .fidelity import fidelity
 from .plan import BASELINE, Arm, Plan, Request
 from .report import write_reports
 from .summary import summarise
@@ -28,15 +27,15 @@ log = logging.getLogger(__name__)
 
 def compare(request: Request, workdir: Path, program: str) -> dict[str, Any]:
     """Returns what results.json holds. `program` begins the recommended command."""
-    if bucket.address(workdir):
+    if gcs.address(workdir):
         raise UserError("A comparison runs on one host, in a local workdir.")
     plan = Plan(request)
-    with folder.claim(workdir):
+    with records.claim(workdir):
         cells, failed = _Comparison(plan, workdir).finish()
         tried = {path.parent.name for path in workdir.glob("methods/*/run.json")}
         earlier = sorted(tried - {arm.name for arm in plan.arms})
         summary = summarise(plan, cells, failed, earlier, program, workdir)
-        results = folder.write_json(workdir / "results.json", summary)
+        results = records.write_json(workdir / "results.json", summary)
         write_reports(workdir, results)
     return results
 
@@ -53,7 +52,7 @@ class _Comparison:
             "protocol": plan.request.protocol,
             "data": describe_data(plan.dataset._asdict()),
         }
-        folder.refuse_another_run(workdir, self.shared, ())
+        records.refuse_another_run(workdir, self.shared, ())
         for arm in plan.arms:
             self._check(arm)
 
@@ -86,12 +85,12 @@ class _Comparison:
             self._fail(arm, error)
         else:
             harmless = harmless_keys(config, recipe)
-            folder.refuse_another_run(self._folder(arm), run, harmless, defaults(config))
+            records.refuse_another_run(self._folder(arm), run, harmless, defaults(config))
 
     def _stored(self, arm: Arm, trial: Trial) -> dict[str, Any]:
         path = self._path(arm, trial)
         try:
-            return self._judged(arm, trial, folder.read_json(path) or {})
+            return self._judged(arm, trial, records.read_json(path) or {})
         except Damaged:
             log.warning(f"{path} is damaged, and will be run again.")
             return {}
@@ -104,10 +103,10 @@ class _Comparison:
             self._fail(arm, error)
             return {}
         # Recorded only now, so that what could not run does not tie up the workdir.
-        folder.write_json(self.workdir / "run.json", self.shared)
+        records.write_json(self.workdir / "run.json", self.shared)
         self._folder(arm).mkdir(parents=True, exist_ok=True)
-        folder.write_json(self._folder(arm) / "run.json", self.runs[arm])
-        cell = self._judged(arm, trial, folder.write_json(self._path(arm, trial), cell))
+        records.write_json(self._folder(arm) / "run.json", self.runs[arm])
+        cell = self._judged(arm, trial, records.write_json(self._path(arm, trial), cell))
         self.forecast.finished(arm, time.monotonic() - began)
         log.info(
             f"{arm.name}, {trial.name}: dev {cell['dev']['accuracy']:.1%}, in "
@@ -124,7 +123,9 @@ class _Comparison:
         except Exception as error:  # That must not cost a trained cell.
             log.warning(f"Label fidelity is not measured. {_reason(error)}")
             return cell
-        return folder.write_json(self._path(arm, trial), cell | {"unjudged": [], "fidelity": found})
+        return records.write_json(
+            self._path(arm, trial), cell | {"unjudged": [], "fidelity": found}
+        )
 
     def _fail(self, arm: Arm, error: Exception) -> None:
         if arm.name == BASELINE:

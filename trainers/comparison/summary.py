@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import workdir as folder
-from ..devices import Devices
+from ..runtime.devices import Devices
+from ..workdir import records
 from . import statistics
 from .plan import BASELINE, Arm, Plan
 from .recommendation import choose, command, unselected
@@ -63,7 +63,7 @@ def summarise(
         "frozen_model": plan.request.frozen_model,
         "config": dataclasses.asdict(plan.config(Arm(BASELINE))),
         "devices": str(Devices()),
-        "versions": folder.versions(),
+        "versions": records.versions(),
     }
     return {**results, "verdict": verdict(results)}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from ..differences import printable
+from ..export.diff import printable
 from .verdict import Results, points, setting
 
 COLUMNS = {

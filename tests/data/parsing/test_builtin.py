@@ -5,7 +5,7 @@ import pytest
 
 from textgraft import UserError, configs, data
 from textgraft.data.parsing.builtin import WEIGHTS, BuiltinParser
-from textgraft.data.treebank import load_treebank
+from textgraft.data.parsing.treebank import load_treebank
 from textgraft.trainers.parser import score_parser
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from textgraft import configs
+from textgraft.trainers.classifier.linear_probe import C_VALUES
 from textgraft.trainers.comparison.recommendation import choose, command, unselected
-from textgraft.trainers.frozen import C_VALUES
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 from textgraft import UserError, data, launch
-from textgraft.trainers import step
 from textgraft.trainers.comparison import cells, tables
 from textgraft.trainers.comparison.plan import Arm
-from textgraft.trainers.generators import Generators
+from textgraft.trainers.generators.provider import Generators
+from textgraft.trainers.loop import step
 
 NASTY = "<b>&_%$#{x}|`"
 METHODS = ["none", "duplicate", "label_smoothing", "randmix", "cbert", "frozen", "frozen+randmix"]
@@ -151,7 +151,7 @@ def test_the_results_are_the_means_of_the_cells(finished):
 def test_the_recommended_command_trains_what_the_first_cell_did(again, monkeypatch):
     monkeypatch.setattr("textgraft.trainers.comparison.summary.choose", lambda *_: "randmix")
     assert again() == (0, [])
-    monkeypatch.setattr("textgraft.trainers.devices._by_host", lambda: [jax.devices()[:2]])
+    monkeypatch.setattr("textgraft.trainers.runtime.devices._by_host", lambda: [jax.devices()[:2]])
     name, command = results(again.workdir)["recommended"].values()
     assert launch.main(shlex.split(command)[1:]) == 0
     trained = results(again.workdir / "recommended" / name)

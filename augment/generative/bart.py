@@ -1,0 +1,92 @@
+"""BART, fitted to restore a labelled text from a masked copy (Kumar et al. 2020)."""
+
+import abc
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...models.decoders.generate import Author, Prompt
+from ...models.decoders.search import Search
+from ...models.decoders.tokenizer import Codec
+from ...words import Offsets, split_words
+from ..base import check_rate
+from .base import UNFINISHED, Draft, FittedWriter, Job, Piece, piecewise, sentences
+
+_WORDS = 64  # In one passage. A longer text is restored a few sentences at a time.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Denoising(FittedWriter):
+    """Reads "label text" with max(1, ⌊rate·L⌋) of L words masked, and writes on from "label"."""
+
+    rate: float = 0.4
+    beams: int = 5
+
+    learning_rate = 1e-5
+    label_smoothing = 0.1
+
+    def __post_init__(self) -> None:
+        check_rate("BART", self.rate)
+        Search(beams=self.beams)
+
+    @abc.abstractmethod
+    def _gaps(self, words: list[Offsets], count: int, rng: np.random.Generator) -> list[Offsets]:
+        """The parts of a text that become one mask each, in order."""
+
+    @property
+    def course(self) -> list[Any]:
+        return [*super().course, self.rate]
+
+    def passages(self, texts: tuple[str, ...]) -> list[str]:
+        return [text[start:end] for text in texts for start, end in _cut(text)]
+
+    def lesson(
+        self, codec: Codec, passage: str, label: str, rng: np.random.Generator
+    ) -> tuple[list[int], list[int]]:
+        words, text, done = split_words(passage), " " + passage, 0
+        source = [*codec.opening, *codec.encode(label)]
+        target = [codec.start, *source, *codec.encode(text), codec.end]
+        for start, end in self._gaps(words, max(1, int(self.rate * len(words) + 1e-3)), rng):
+            # A mask stands for the space before its word too, as it did in pretraining.
+            source += [*codec.encode(text[done : start + 1].rstrip()), codec.mask]
+            done = end + 1
+        return [*source, *codec.encode(text[done:]), codec.end], target
+
+    def __call__(self, model: Author, jobs: Sequence[Job]) -> list[Draft]:
+        codec = model.codec
+
+        def prompt(piece: Piece) -> Prompt:
+            label, rng = piece.job.label, np.random.default_rng(piece.seed)
+            source, target = self.lesson(codec, piece.text, label, rng)
+            forced = 1 + len(codec.opening) + len(codec.encode(label))
+            return Prompt(source, target[:forced], 3 * (len(target) - forced) // 2 + 8)
+
+        def restore(pieces: list[Piece]) -> list[str | Draft]:
+            written = model.write(list(map(prompt, pieces)), Search(beams=self.beams))
+            return [
+                Draft(problem=UNFINISHED) if ids is None else codec.decode(ids[:-1]).strip()
+                for ids in written
+            ]
+
+        return piecewise(jobs, _cut if self.rate else lambda text: [], restore)
+
+
+class BartWord(_Denoising):
+    """Each masked word has a mask of its own."""
+
+    def _gaps(self, words: list[Offsets], count: int, rng: np.random.Generator) -> list[Offsets]:
+        return [words[index] for index in sorted(rng.choice(len(words), count, replace=False))]
+
+
+class BartSpan(_Denoising):
+    """The masked words are one run, under one mask."""
+
+    def _gaps(self, words: list[Offsets], count: int, rng: np.random.Generator) -> list[Offsets]:
+        first = rng.integers(len(words) - count + 1)
+        return [(words[first][0], words[first + count - 1][1])]
+
+
+def _cut(text: str) -> list[Offsets]:
+    return sentences(text, _WORDS, merge=True)

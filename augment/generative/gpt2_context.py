@@ -1,0 +1,66 @@
+"""GPT-2 with the label and a few words as its context (Kumar et al. 2020, arXiv 2003.02245)."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...errors import UserError
+from ...models.decoders.generate import Author, Prompt
+from ...models.decoders.search import Search
+from ...models.decoders.tokenizer import Codec
+from .base import UNFINISHED, Draft, FittedWriter, Job, from_line, one_line, opening
+
+_SEPARATOR = "<SEP>"
+_WORDS = 96  # Of a longer row it learns the start, and so writes shorter ones.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Gpt2Context(FittedWriter):
+    """Fitted on "label SEP text EOS". It is given "label SEP" and the row's first `words`."""
+
+    words: int = 3
+    top_p: float = 0.9
+    top_k: int | None = None
+    temperature: float = 1.0
+
+    markers = (_SEPARATOR,)
+    most_words = _WORDS
+    learning_rate = 4e-5
+
+    def __post_init__(self) -> None:
+        if self.words < 0:
+            raise UserError(f"gpt2_context needs 0 or more words, not {self.words}.")
+        self._search()
+
+    def passages(self, texts: tuple[str, ...]) -> list[str]:
+        return [one_line(texts, _WORDS)]
+
+    def lesson(
+        self, codec: Codec, passage: str, label: str, rng: np.random.Generator
+    ) -> tuple[list[int], list[int]]:
+        return [], [*_labelled(codec, label, passage), codec.end]
+
+    def __call__(self, model: Author, jobs: Sequence[Job]) -> list[Draft]:
+        codec, starts, prompts = model.codec, [], []
+        for job in jobs:
+            starts.append(opening(one_line(job.texts[:1], _WORDS), self.words))
+            prefix = _labelled(codec, job.label, starts[-1])
+            room = max(64, 2 * len(codec.encode(one_line(job.texts, _WORDS))))
+            limit = max(1, min(room, model.max_length - len(prefix)))
+            prompts.append(Prompt([], prefix, limit, job.seed))
+        return [
+            Draft(problem=UNFINISHED)
+            if ids is None
+            else from_line(start + codec.decode(ids[:-1]), job)
+            for job, start, ids in zip(
+                jobs, starts, model.write(prompts, self._search()), strict=True
+            )
+        ]
+
+    def _search(self) -> Search:
+        return Search(temperature=self.temperature, top_k=self.top_k, top_p=self.top_p)
+
+
+def _labelled(codec: Codec, label: str, text: str) -> list[int]:
+    return [codec.start, *codec.encode(f"{label} {_SEPARATOR} {text}".rstrip())]

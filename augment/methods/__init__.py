@@ -1,0 +1,1 @@
+"""The methods that edit a batch under jit, each in a file of its name."""

@@ -1,0 +1,48 @@
+"""Conditional BERT (Wu et al. 2018, arXiv 1812.06705), and the masked-LM baselines."""
+
+import math
+
+from jaxtyping import Array
+
+from ...errors import UserError
+from ...models import ConditionalLM, MaskedLM
+from ..base import Augmentation, check_rate, share_of
+from ..batch import Batch
+from ..kernels import lowest
+from .contextual import replace_by_lm
+
+
+def cbert(
+    lm: ConditionalLM | MaskedLM,
+    *,
+    rate: float = 1 / 7,
+    temperature: float = 1.0,
+    top_k: int | None = None,
+    label_strength: float = 1.0,
+) -> Augmentation:
+    """Masks some words of each row, and lets a masked LM fill them (Wu et al. 2018).
+
+    Of L words, max(1, ⌊rate·L⌋) distinct ones become one mask each. The model runs once,
+    and each mask gets a whole word from softmax(logits / temperature).
+
+    Args:
+        lm: From `textgraft.fit`, for `cbert`, `bert_prepend` or `bert_expand`. With one from
+            `models.load_masked_lm`, which knows no label, this is the baseline `mlm`.
+        rate: The share of words that is masked.
+        temperature: Higher gives rarer words.
+        top_k: Draw among this many of the likeliest words only.
+        label_strength: Multiplies each label vector's distance from their mean. 1 is the paper's.
+    """
+    model = ConditionalLM(lm) if isinstance(lm, MaskedLM) else lm
+    if not isinstance(model, ConditionalLM) or model.tokenizer.mask_id is None:
+        raise UserError("cbert takes a masked LM, from textgraft.fit or models.load_masked_lm.")
+    check_rate("cbert", rate)
+    if not 0 <= label_strength < math.inf:
+        raise UserError(f"label_strength must be 0 or more, not {label_strength}.")
+    if label_strength != 1 and model.label_vectors is None:
+        raise UserError("label_strength needs label vectors, which mlm and bert_prepend lack.")
+
+    def choose(draws: Array, allowed: Array, row: Batch) -> Array:
+        return lowest(draws, allowed, share_of(rate, row.word_counts.sum()))
+
+    return replace_by_lm("cbert", model, choose, temperature, top_k, label_strength)

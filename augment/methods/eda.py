@@ -1,0 +1,180 @@
+"""Methods that need no model: EDA (Wei and Zou 2019, arXiv 1901.11196), AEDA (Karimi et al. 2021,
+arXiv 2108.13230), and Kobayashi's synonym baseline.
+
+L is the number of a text's words, punctuation left out. Each text of a pair is edited alone.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from ...errors import UserError
+from ...models.hf.tokenizer import Tokenizer
+from ...words import MARKS
+from ..base import Augmentation, check_rate, per_row, share_of, uniforms
+from ..batch import Batch, Role
+from ..kernels import NO_PIECE, edit_words, in_order, lowest, ranks, word_lengths
+from ..synonyms import Synonyms
+
+Edits = dict[str, Array]
+"""Arguments for `edit_words`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Text:
+    """One text of a row. Words are marked at their first token.
+
+    Attributes:
+        words: Its words of letters or digits.
+        free: Those that may be edited: not protected, and not part of a contraction.
+        gaps: Those before which a word may be inserted: not inside a protected phrase, and not
+            after punctuation, which may be glued to them, as in "$3" or "example.com".
+        draws: Three uniform numbers for each token.
+    """
+
+    row: Batch
+    words: Bool[Array, " token"]
+    free: Bool[Array, " token"]
+    gaps: Bool[Array, " token"]
+    draws: Float[Array, "3 token"]
+
+
+def eda(synonyms: Synonyms, *, rate: float = 0.1) -> Augmentation:
+    """Gives each row one of `eda_replace`, `eda_insert`, `eda_swap` and `eda_delete`.
+
+    `rate` is the paper's α.
+    """
+    return _method("eda", synonyms, rate, _replace, _insert, _swap, _delete)
+
+
+def eda_replace(synonyms: Synonyms, *, rate: float = 0.1) -> Augmentation:
+    """Replaces max(1, ⌊rate·L⌋) words, none a stop word, by synonyms."""
+    return _method("eda_replace", synonyms, rate, _replace, keeps_spans=True)
+
+
+def eda_insert(synonyms: Synonyms, *, rate: float = 0.1) -> Augmentation:
+    """Inserts max(1, ⌊rate·L⌋) synonyms of the text's words, none a stop word, at random places."""
+    return _method("eda_insert", synonyms, rate, _insert)
+
+
+def eda_swap(tokenizer: Tokenizer, *, rate: float = 0.1) -> Augmentation:
+    """Swaps max(1, ⌊rate·L⌋) pairs of words. No word is in two pairs."""
+    return _method("eda_swap", tokenizer, rate, _swap, takes=Tokenizer)
+
+
+def eda_delete(tokenizer: Tokenizer, *, rate: float = 0.1) -> Augmentation:
+    """Deletes each word with probability `rate`, but keeps at least one."""
+    return _method("eda_delete", tokenizer, rate, _delete, takes=Tokenizer)
+
+
+def aeda(tokenizer: Tokenizer, *, rate: float = 1 / 3) -> Augmentation:
+    """Puts one of `. , ! ? ; :` before q distinct words, q uniform in 1..max(1, ⌊rate·L⌋)."""
+
+    def punctuate(tokenizer: Tokenizer, rate: float, text: _Text) -> Edits:
+        marks = jnp.array([mark.ids[-1] for mark in tokenizer.encode([f"a{m}" for m in MARKS])])
+        count = jnp.ceil(
+            (1 - text.draws[2, text.words.argmax()]) * share_of(rate, text.words.sum())
+        )
+        picked = marks[(text.draws[1] * len(marks)).astype(int), None]
+        return {"before": _only(lowest(text.draws[0], text.gaps, count), picked)}
+
+    return _method("aeda", tokenizer, rate, punctuate, takes=Tokenizer)
+
+
+def synonym(synonyms: Synonyms, *, rate: float = 0.25, stop_words: bool = True) -> Augmentation:
+    """Replaces each word that has synonyms by one of them, with probability `rate`.
+
+    With `stop_words`, as in the paper, that includes "it" and "a", whose synonyms are nouns.
+    """
+
+    def replace(synonyms: Synonyms, rate: float, text: _Text) -> Edits:
+        picked, found = synonyms.draw(text.row, text.draws[1], stop_words)
+        return {"instead": _only(found & text.free & (text.draws[0] < rate), picked)}
+
+    return _method("synonym", synonyms, rate, replace, keeps_spans=True)
+
+
+def _replace(synonyms: Synonyms, rate: float, text: _Text) -> Edits:
+    picked, found = synonyms.draw(text.row, text.draws[1], stop_words=False)
+    chosen = lowest(text.draws[0], found & text.free, share_of(rate, text.words.sum()))
+    return {"instead": _only(chosen, picked)}
+
+
+def _insert(synonyms: Synonyms, rate: float, text: _Text) -> Edits:
+    picked, found = synonyms.draw(text.row, text.draws[1], stop_words=False)
+    found &= text.free
+    count = jnp.minimum(share_of(rate, text.words.sum()), found.sum())
+    rank = ranks(text.draws[0], text.gaps)
+    lenders = in_order(ranks(text.draws[2], found))
+    return {"before": _only(text.gaps & (rank < count), picked[lenders[rank]])}
+
+
+def _swap(_: object, rate: float, text: _Text) -> Edits:
+    pairs = jnp.minimum(share_of(rate, text.words.sum()), text.free.sum() // 2)
+    rank = ranks(text.draws[0], text.free)
+    partner = in_order(rank)[(rank ^ 1).clip(max=len(rank) - 1)]
+    return {"source": jnp.where(rank < 2 * pairs, partner, -1)}
+
+
+def _delete(_: object, rate: float, text: _Text) -> Edits:
+    dropped = text.free & (text.draws[0] < rate)
+    spared = lowest(text.draws[1], dropped, dropped.sum() == text.words.sum())
+    return {"dropped": dropped & ~spared}
+
+
+def _only(chosen: Bool[Array, " token"], words: Int[Array, "token piece"]) -> Array:
+    return jnp.where(chosen[:, None], words, NO_PIECE)
+
+
+def _method(
+    name: str,
+    given: Synonyms | Tokenizer,
+    rate: float,
+    *operations: Callable[[Any, float, _Text], Edits],
+    takes: type = Synonyms,
+    keeps_spans: bool = False,
+) -> Augmentation:
+    """Gives each row one of `operations`, each of which plans the edits of one text."""
+    check_rate(name, rate)
+    if not isinstance(given, takes):
+        loader = "load_synonyms" if takes is Synonyms else "load_tokenizer"
+        raise UserError(f"{name} takes what data.{loader} returns, not {type(given).__name__}.")
+    synonyms = given if isinstance(given, Synonyms) else None
+    tokenizer = given.tokenizer if isinstance(given, Synonyms) else given
+
+    def edit(synonyms: Synonyms | None, key: PRNGKeyArray, row: Batch) -> Batch:
+        picking, *keys = jax.random.split(key, 4)
+        pick = jax.random.randint(picking, (), 0, len(operations))
+        draws = jnp.stack([uniforms(key, len(row.ids)) for key in keys])
+        edits: Edits = {}
+        for text in _texts(tokenizer, row, draws):
+            for number, operation in enumerate(operations):
+                for kind, planned in operation(synonyms or tokenizer, rate, text).items():
+                    # "No edit" is the least value of each kind, so the texts' plans join by max.
+                    nothing = jnp.full_like(planned, False if planned.dtype == bool else -1)
+                    planned = jnp.where(pick == number, planned, nothing)
+                    edits[kind] = jnp.maximum(edits.get(kind, nothing), planned)
+        return edit_words(row, **edits)
+
+    return per_row(edit, synonyms, name=name, keeps_spans=keeps_spans, tokenizer=tokenizer)
+
+
+def _texts(tokenizer: Tokenizer, row: Batch, draws: Float[Array, "3 token"]) -> list[_Text]:
+    first = row.roles == Role.FIRST_PIECE.value
+    lettered, clitic = (jnp.asarray(kind)[row.ids] & first for kind in tokenizer.kinds)
+    contracted = clitic[jnp.arange(len(first)) + word_lengths(row)]
+    starts = jnp.where(row.roles == Role.LATER_PIECE.value, 0, jnp.arange(len(first)))
+    previous = jnp.roll(jax.lax.cummax(starts), 1)
+    spaced = (lettered | (row.roles == Role.SPECIAL.value))[previous]
+    inside = ~spaced | (row.protected & row.protected[previous])
+    texts = []
+    for text in range(row.text_count):
+        words = lettered & (row.segments == text)
+        texts.append(
+            _Text(row, words, words & ~row.protected & ~contracted, words & ~inside, draws)
+        )
+    return texts

@@ -1,0 +1,53 @@
+"""Mixup inside the classifier: EmbedMix (Guo et al. 2019) and TMix (Chen et al. 2020)."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
+
+from ...errors import UserError
+from ..base import Augmentation, any_donor, per_row
+from ..batch import Batch, Mixed, select
+from ..kernels import mix_labels
+from ..mixup_forward import LAYERS
+
+
+def embedmix(*, alpha: float = 0.2) -> Augmentation:
+    """Interpolates the embeddings of each row and its donor, and their labels.
+
+        λ ~ Beta(α, α)      λ = max(λ, 1 - λ)      h = λ·h_row + (1 - λ)·h_donor
+
+    Attention then reads the tokens of both. Get a classifier's logits from `logits` of this
+    augmentation, or of a chain that ends in it.
+    """
+    return _interpolating("embedmix", alpha, (0,))
+
+
+def tmix(*, alpha: float = 0.2, layers: tuple[int, ...] = (7, 9, 12)) -> Augmentation:
+    """`embedmix` after one of `layers`, drawn for each row.
+
+    They count out of 12, and are scaled to the classifier's depth.
+    """
+    if not layers or not all(0 <= layer <= LAYERS for layer in layers):
+        raise UserError(f"tmix needs one or more layers from 0 to {LAYERS}, not {layers}.")
+    return _interpolating("tmix", alpha, tuple(layers))
+
+
+def _interpolating(name: str, alpha: float, layers: tuple[int, ...]) -> Augmentation:
+    if not alpha > 0:
+        raise UserError(f"{name} needs an alpha above 0, not {alpha}.")
+
+    def mix(key: PRNGKeyArray, row: Batch) -> Batch:
+        assert row.donor is not None
+        donor, keys = row.donor, jax.random.split(key)
+        drawn = jax.random.beta(keys[0], alpha, alpha)
+        share, layer = jnp.minimum(drawn, 1 - drawn), jax.random.choice(keys[1], jnp.array(layers))
+        mixed = row.replace(
+            mixed=Mixed(donor.ids, donor.segments, donor.mask, share, layer),
+            labels=mix_labels(row.labels, donor.labels, share),
+            changed=jnp.ones_like(row.changed),
+        )
+        return select(donor.row != row.row, mixed, row)
+
+    return per_row(
+        mix, name=name, donor_tags=any_donor, keeps_spans=True, lengthens=False, mixes_at=layers
+    )

@@ -1,0 +1,97 @@
+"""SSMix (Yoon et al. 2021), and the saliency that it reads."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from ...models.packing import Layout
+from ..base import Augmentation, any_donor, check_rate, per_row, share_of
+from ..batch import TOKEN_FIELDS, Batch, Role, select
+from ..kernels import mix_labels
+from ..lm_inference import in_chunks
+
+
+def ssmix(*, rate: float = 0.1) -> Augmentation:
+    """Overwrites each row's least salient tokens with its donor's most salient ones.
+
+    Of a text's n tokens, special ones left out, a window of m = max(1, ⌊rate·n⌋) is replaced, or
+    of fewer if the donor's text has fewer. The donor's label gets the weight w = m / n. In a pair
+    each text has its own window, and m and n count both. Batches come from `with_saliency`.
+    """
+    check_rate("ssmix", rate)
+
+    def mix(key: PRNGKeyArray, row: Batch) -> Batch:
+        donor, place = row.donor, jnp.arange(len(row.ids))
+        assert donor is not None and row.saliency is not None and donor.saliency is not None
+        source, possible = place, donor.row != row.row
+        for text in range(row.text_count):
+            own, theirs = _pieces(row, text), _pieces(donor, text)
+            size = jnp.minimum(share_of(rate, own.sum()), theirs.sum())
+            out, found = _best_window(-row.saliency, own & ~row.protected, size)
+            into, offered = _best_window(donor.saliency, theirs & ~donor.protected, size)
+            inside = (out <= place) & (place < out + size)
+            source = jnp.where(inside, len(place) + into + place - out, source)
+            possible &= found & offered & (size > 0)
+        both = {name: (getattr(row, name), getattr(donor, name)) for name in TOKEN_FIELDS}
+        fields = {name: jnp.concatenate(pair)[source] for name, pair in both.items()}
+
+        # Windows hold tokens, so one may begin in mid-word. It must not fuse with what is fixed.
+        lent = source != place
+        after_fixed = jnp.roll(row.protected | (row.roles == Role.SPECIAL.value), 1)
+        fields["roles"] = jnp.where(lent & after_fixed, Role.FIRST_PIECE.value, fields["roles"])
+        share = lent.sum() / jnp.maximum(jnp.sum(row.roles >= Role.FIRST_PIECE.value), 1)
+        mixed = row.replace(
+            **fields,
+            labels=mix_labels(row.labels, donor.labels, share),
+            spans=None if row.spans is None else jnp.zeros_like(row.spans),
+            changed=jnp.ones_like(row.changed),
+        )
+        return select(possible, mixed, row)
+
+    return per_row(mix, name="ssmix", donor_tags=any_donor, lengthens=False, needs_saliency=True)
+
+
+def with_saliency(model: Any, batch: Batch) -> Batch:
+    """Gives each token, the donors' too, the L2 norm of its row's loss gradient at its embedding.
+
+    `model` is a classifier. It runs without dropout, on real tokens only, and gets no gradient.
+    """
+    model, halves = jax.lax.stop_gradient(model), [batch, batch.donor]
+    ids, segments, labels, mask = (
+        jnp.concatenate([getattr(half, name) for half in halves if half is not None])
+        for name in ("ids", "segments", "labels", "mask")
+    )
+
+    def norms(chunk: Layout) -> Float[Array, "lane slot 1"]:
+        holds = jnp.ravel(chunk.row) == jnp.arange(len(ids))[:, None]
+        layout = Layout(chunk.row, chunk.position, holds.argmax(axis=1))
+
+        def loss(x: Float[Array, "lane slot hidden"]) -> Array:
+            x = model.layers(x, layout) if model.depth else x
+            losses = optax.softmax_cross_entropy(model.classify(model.pool(x, layout)), labels)
+            return jnp.sum(losses, where=holds.any(axis=1))
+
+        gradient = jax.grad(loss)(model.embed(ids, segments, layout))
+        return jnp.linalg.norm(gradient.astype(jnp.float32), axis=-1, keepdims=True)
+
+    slots, first = in_chunks(norms, mask.sum(axis=1), ids.shape[1])
+    saliency = jnp.where(mask, slots[first[:, None] + jnp.arange(ids.shape[1]), 0], 0)
+    own, theirs = jnp.split(saliency, [len(batch.ids)])
+    return batch.replace(saliency=own, donor=batch.donor and batch.donor.replace(saliency=theirs))
+
+
+def _pieces(row: Batch, text: int) -> Bool[Array, " token"]:
+    return (row.roles >= Role.FIRST_PIECE.value) & (row.segments == text)
+
+
+def _best_window(
+    scores: Float[Array, " token"], allowed: Bool[Array, " token"], size: Int[Array, ""]
+) -> tuple[Int[Array, ""], Bool[Array, ""]]:
+    """The start of the run of `size` allowed tokens with the highest sum, and if there is one."""
+    offsets = jnp.arange(len(scores)) - jnp.arange(len(scores))[:, None]
+    windows = (offsets >= 0) & (offsets < size) & allowed
+    whole = windows.sum(axis=1) == size
+    return jnp.argmax(jnp.where(whole, jnp.sum(windows * scores, axis=1), -jnp.inf)), whole.any()

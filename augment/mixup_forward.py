@@ -1,0 +1,54 @@
+"""A classifier's pass over rows that each have a second row to be mixed in on the way."""
+
+import itertools
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ..models.layers.blocks import split
+from ..models.packing import Layout
+from .batch import Batch, Role
+
+LAYERS = 12
+"""`Mixed.layer` counts the layers of a model this deep, and is scaled to any other."""
+
+
+def mixed_logits(
+    model: Any, batch: Batch, layout: Layout, key: PRNGKeyArray | None, layers: tuple[int, ...]
+) -> Float[Array, "row class"]:
+    """The two rows lie in the same slots of two streams, and `layers` are where they may meet.
+
+    Until then each attends to its own tokens. The shorter one's padding has states too, which is
+    what the longer one's tail is mixed with. From then on attention reads the slots of both.
+    """
+    assert batch.mixed is not None
+    mixed, row = batch.mixed, jnp.maximum(layout.row, 0)
+    own_keys, other_keys = (split(part, 4) for part in split(key, 2))
+
+    def scaled(layer: Any) -> Any:
+        return (layer * model.depth + LAYERS // 2) // LAYERS
+
+    def share_at(stop: int) -> Float[Array, " row"]:
+        return jnp.where(scaled(mixed.layer) == stop, mixed.share, 0)
+
+    own = model.embed(batch.ids, batch.segments, layout, own_keys[0])
+    other = model.embed(mixed.ids, mixed.segments, layout, other_keys[0])
+    if not model.depth:
+        own += share_at(0)[row][..., None] * (other - own)
+        return model.classify(model.pool(own, layout, own_keys[2]), own_keys[3])
+
+    seen, other_seen = layout.place(batch.roles != Role.PADDING.value), layout.place(mixed.mask)
+    stops = sorted(set(map(scaled, layers)))
+    for start, stop in itertools.pairwise([0, *stops]):
+        own = model.layers(own, layout, start, stop, own_keys[1], seen)
+        other = model.layers(other, layout, start, stop, other_keys[1], other_seen)
+        if stop < model.depth:
+            own += share_at(stop)[row][..., None] * (other - own)
+            seen |= other_seen & (scaled(mixed.layer) == stop)[row]
+    own = model.layers(own, layout, stops[-1], None, own_keys[1], seen)
+    pooled = model.pool(own, layout, own_keys[2], seen)
+    if stops[-1] == model.depth:
+        theirs = model.pool(other, layout, other_keys[2], other_seen)
+        pooled += share_at(model.depth)[:, None] * (theirs - pooled)
+    return model.classify(pooled, own_keys[3])

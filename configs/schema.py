@@ -1,0 +1,297 @@
+"""What an experiment is made of. The experiments themselves are in `configs`."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from ..data.parsing import ParserConfig
+from ..data.parsing.treebank import TreebankConfig
+from ..data.splits import DataConfig
+from ..errors import UserError
+
+BERT_BASE = "google-bert/bert-base-uncased"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
+FROZEN_COPIES = 4
+
+_EVALUATIONS = 20  # By default no more, however short an epoch is.
+
+
+def _at_least(minimum: int, config: Any, prefix: str, *names: str) -> None:
+    for name in names:
+        value = getattr(config, name)
+        if value is not None and not value >= minimum:
+            raise UserError(f"config.{prefix}{name} must be at least {minimum}, not {value}.")
+
+
+def _positive(config: Any, prefix: str, *names: str) -> None:
+    for name in names:
+        value = getattr(config, name)
+        if value is not None and not value > 0:
+            raise UserError(f"config.{prefix}{name} must be above 0, not {value}.")
+
+
+def _below_one(config: Any, prefix: str, *names: str) -> None:
+    for name in names:
+        value = getattr(config, name)
+        if value is not None and not 0 <= value < 1:
+            raise UserError(f"config.{prefix}{name} must be from 0 to below 1, not {value}.")
+
+
+def _even(hidden: int) -> None:
+    if hidden < 2 or hidden % 2:
+        raise UserError(f"config.hidden must be even and at least 2, not {hidden}.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelConfig:
+    """The classifier.
+
+    Attributes:
+        name: A hub name or a folder; or "cnn" or "lstm", which start from random word vectors.
+        tokenizer: For "cnn" and "lstm", a model whose pieces they read in the place of words.
+        max_length: Tokens in a row, special ones included. Longer rows are cut between words.
+        dropout: Replaces the checkpoint's dropout rates, or the 0.4 of "cnn" and "lstm".
+        dtype: The precision of matrix products: by default bfloat16 on an accelerator that has
+            it, and otherwise float32. Weights and optimiser stay float32.
+        keep_head: `name` is a classifier of the same labels, and its output layer is kept.
+        frozen: The encoder stays as it is, and a logistic regression is fitted to its mean state.
+    """
+
+    name: str = BERT_BASE
+    tokenizer: str | None = None
+    max_length: int = 128
+    dropout: float | None = None
+    dtype: Literal["float32", "bfloat16"] | None = None
+    keep_head: bool = False
+    frozen: bool = False
+
+    def __post_init__(self) -> None:
+        _at_least(8, self, "model.", "max_length")
+        _below_one(self, "model.", "dropout")
+        if self.name not in ("cnn", "lstm") and self.tokenizer:
+            raise UserError(f"config.model.tokenizer is for cnn and lstm; {self.name} has its own.")
+        if self.name in ("cnn", "lstm") and self.keep_head:
+            raise UserError(f"The {self.name} classifier starts at random, with no head to keep.")
+        if self.name in ("cnn", "lstm") and self.dtype == "bfloat16":
+            raise UserError(f"The {self.name} classifier runs in float32 only.")
+        if self.frozen and (self.keep_head or self.name in ("cnn", "lstm")):
+            raise UserError("config.model.frozen takes a pretrained encoder, and keeps no head.")
+
+    @property
+    def precision(self) -> Literal["float32", "bfloat16"]:
+        """`dtype`, or else its default on this machine."""
+        from ..models.layers.hardware import has_bfloat16  # Not above, since `list` needs no JAX.
+
+        fast = self.name not in ("cnn", "lstm") and has_bfloat16()
+        return self.dtype or ("bfloat16" if fast else "float32")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AugmentConfig:
+    """The augmentation.
+
+    Attributes:
+        method: A name from `launch.py list`, or several joined by "+".
+        options: The methods' keyword arguments; "method.option" where several share a name.
+        gamma: The weight of the synthetic rows' loss.
+        originals: Whether to train on the original rows too.
+        show: How many augmented rows to print before training.
+    """
+
+    method: str = "none"
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    gamma: float = 1.0
+    originals: bool = True
+    show: int = 3
+
+    def __post_init__(self) -> None:
+        _at_least(0, self, "augment.", "show")
+        if not self.originals and not self.gamma > 0:
+            raise UserError("Without the originals, config.augment.gamma must be above 0.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GeneratorConfig:
+    """The language model or the synonyms that a method needs, and how a model is fitted.
+
+    Attributes:
+        name: The pretrained model, by hub name or folder, for the methods that its type suits. By
+            default a masked LM is the classifier's own checkpoint, if that has the head for it.
+        epochs: The most passes over the rows. Fitting stops after two with no gain.
+        steps: The most updates of each stage; it overrides the epochs.
+        learning_rate: By default 5e-5; 1.5e-4 for bert_expand, 4e-5 for GPT-2, 1e-5 for BART,
+            and 1e-3 for the LSTM.
+        text: Plain text to pretrain the LSTM on, beside the rows: a file, a folder or "wikitext2".
+        pretraining_epochs: Passes over both.
+        hidden: The width of each of the LSTM's directions.
+        copies: Copies of each row, one for each epoch in turn, where they are made ahead.
+        wordnet: WordNet's folder or NLTK's zip of it, if it is not in a usual place.
+        back: The model that translates back, where `name` translates one way only.
+        endpoint: For gpt3mix, the base address of an OpenAI-compatible API.
+        endpoint_model: The model to ask for there.
+        max_requests: The most replies that one command asks it for.
+        judge: An encoder to train on the originals. Only copies whose label it agrees with stay.
+    """
+
+    name: str | None = None
+    batch_size: int = 32
+    epochs: float = 10
+    steps: int | None = None
+    learning_rate: float | None = None
+    text: str | None = None
+    pretraining_epochs: float = 2
+    hidden: int = 256
+    copies: int = 1
+    wordnet: str | None = None
+    back: str | None = None
+    endpoint: str | None = None
+    endpoint_model: str | None = None
+    max_requests: int = 1000
+    judge: str | None = None
+
+    def __post_init__(self) -> None:
+        _at_least(1, self, "generator.", "batch_size", "steps", "hidden", "copies")
+        _positive(self, "generator.", "epochs", "learning_rate", "pretraining_epochs")
+        _at_least(0, self, "generator.", "max_requests")
+        if bool(self.endpoint) != bool(self.endpoint_model):
+            raise UserError("Give generator.endpoint and generator.endpoint_model together.")
+        if self.endpoint and not re.fullmatch(r"https?://[^/@?#\s]+(/[^@?#\s]*)?", self.endpoint):
+            raise UserError(
+                "generator.endpoint must be like https://HOST/v1. It is recorded with a run, so it "
+                "may hold no password or query: put the key in OPENAI_API_KEY."
+            )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainConfig:
+    """The optimisation: AdamW, with a linear warm-up.
+
+    Attributes:
+        batch_size: Original rows in one update, over all devices and micro-batches.
+        epochs: Passes over the training rows.
+        repeats: Passes that count as one epoch. TreeMix's paper replicates its training set.
+        steps: The number of updates; it overrides `epochs`.
+        warmup: The share of updates over which the learning rate rises.
+        warmup_steps: Their number; it overrides `warmup`.
+        decay: Whether the rate then falls linearly to 0, or stays.
+        patience: Stop after this many evaluations with no gain on dev.
+        clip_norm: The largest global norm of a gradient, or None for no clipping.
+        accumulation: Micro-batches in one update. More need less memory.
+        eval_every: Updates between evaluations on dev; by default an epoch's, or a twentieth
+            of the run if that is more and there is no `patience`.
+        checkpoint_every: Updates between checkpoints. Each evaluation writes one too.
+    """
+
+    batch_size: int = 32
+    epochs: float = 3
+    repeats: int = 1
+    steps: int | None = None
+    learning_rate: float = 2e-5
+    warmup: float = 0.1
+    warmup_steps: int | None = None
+    decay: bool = True
+    patience: int | None = None
+    weight_decay: float = 0.01
+    clip_norm: float | None = 1.0
+    accumulation: int = 1
+    eval_every: int | None = None
+    checkpoint_every: int = 500
+
+    def __post_init__(self) -> None:
+        _at_least(1, self, "train.", "batch_size", "repeats", "steps", "accumulation")
+        _at_least(1, self, "train.", "eval_every", "checkpoint_every", "patience")
+        _at_least(0, self, "train.", "weight_decay", "warmup_steps")
+        _below_one(self, "train.", "warmup")
+        _positive(self, "train.", "epochs", "learning_rate", "clip_norm")
+
+    def check_devices(self, devices: int) -> None:
+        if self.batch_size % (devices * self.accumulation):
+            raise UserError(
+                f"A batch of {self.batch_size} rows does not divide among {devices} devices and "
+                f"{self.accumulation} micro-batches. Make --config.train.batch_size a multiple "
+                f"of {devices * self.accumulation}."
+            )
+
+    def updates(self, rows: int) -> int:
+        return self.steps or math.ceil(self.epochs * (self.repeats * rows / self.batch_size))
+
+    def evaluation_interval(self, rows: int) -> int:
+        spacing = 0 if self.patience else self.updates(rows) / _EVALUATIONS
+        return self.eval_every or math.ceil(max(self.repeats * rows / self.batch_size, spacing))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """One run of fine-tuning. `description` is its line in `launch.py list`."""
+
+    description: str = ""
+    seed: int = 0
+    data: DataConfig = dataclasses.field(default_factory=DataConfig)
+    parser: ParserConfig = dataclasses.field(default_factory=ParserConfig)
+    model: ModelConfig = dataclasses.field(default_factory=ModelConfig)
+    augment: AugmentConfig = dataclasses.field(default_factory=AugmentConfig)
+    generator: GeneratorConfig = dataclasses.field(default_factory=GeneratorConfig)
+    train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
+
+    def __post_init__(self) -> None:
+        _at_least(0, self, "", "seed")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ScanConfig:
+    """One run of an LSTM sequence-to-sequence model on a split of SCAN.
+
+    Attributes:
+        copies: TreeMix's draws for each training row, one for each epoch in turn; 0 for none.
+        gamma: The weight of the synthetic rows' loss.
+        exclude_test: Leave out the synthetic commands that are in the test set.
+        hidden: The width of the decoder, and of the encoder's two directions together.
+    """
+
+    description: str = ""
+    seed: int = 0
+    split: Literal["jump", "turn_left", "around_right"] = "jump"
+    copies: int = 0
+    gamma: float = 1.0
+    exclude_test: bool = False
+    hidden: int = 128
+    dropout: float = 0.1
+    train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
+
+    def __post_init__(self) -> None:
+        _at_least(0, self, "", "seed", "copies")
+        _below_one(self, "", "dropout")
+        _even(self.hidden)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ParserTrainingConfig:
+    """One run of training the built-in parser's head.
+
+    Attributes:
+        encoder: The frozen model that the head reads, by hub name or folder.
+        depth: How many of its layers to run.
+        hidden: The width of the head's BiLSTM, both directions together.
+    """
+
+    description: str = ""
+    seed: int = 0
+    treebank: TreebankConfig = dataclasses.field(default_factory=TreebankConfig)
+    encoder: str = BERT_BASE
+    depth: int = 5
+    hidden: int = 384
+    epochs: int = 8
+    learning_rate: float = 2e-3
+    dropout: float = 0.15
+
+    def __post_init__(self) -> None:
+        _at_least(0, self, "", "seed", "learning_rate")
+        _at_least(1, self, "", "depth", "epochs")
+        _below_one(self, "", "dropout")
+        _even(self.hidden)
+
+
+Experiment = Config | ScanConfig | ParserTrainingConfig

@@ -1,0 +1,1 @@
+"""Reads and writes users' files: CSV, TSV, JSONL, Parquet and xlsx."""

@@ -1,0 +1,229 @@
+"""From the bytes of a text file to rows of cells: its encoding, separator and quoting."""
+
+import codecs
+import collections
+import csv
+import io
+import itertools
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...errors import UserError
+from .options import Reading
+
+log = logging.getLogger(__name__)
+
+MAX_CELL_CHARACTERS = 1_000_000
+
+_SEPARATORS = "\t;|,"  # Ties go to the one that is rarest in prose.
+_NO_SEPARATOR = "\x1f"
+_SAMPLE_ROWS = 200
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark is its first half
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[Any]
+
+
+def decode(path: Path, reading: Reading) -> str:
+    """The text of a file, with its line ends as they are."""
+    raw = path.read_bytes()
+    encoding = reading.encoding or _marked_encoding(raw)
+    try:
+        text = raw.decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        if encoding or (western := _as_western(raw)) is None:
+            raise UserError(
+                f"{path}, line {line}: the bytes {raw[error.start : error.end]!r} are not "
+                f"{encoding or 'UTF-8'} text. Save the file as UTF-8"
+                + reading.or_set("encoding", "NAME")
+            ) from None
+        log.warning("%s is not UTF-8 (line %d), so it is read as Windows-1252.", path, line)
+        text = western
+    if "\0" in text:
+        raise UserError(f"{path} holds NUL bytes, so it is not a text file. Save it as UTF-8 CSV.")
+    # Ctrl-Z is the end-of-file mark of old Windows tools.
+    return text.lstrip("\ufeff").removesuffix("\x1a")
+
+
+def _marked_encoding(raw: bytes) -> str | None:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if raw.startswith(mark):
+            return encoding
+    head = raw[:4096]
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if abs(even - odd) > len(head) / 8:
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def _as_western(raw: bytes) -> str | None:
+    """Windows-1252 decodes nearly anything, so it is believed only where the result is likely."""
+    partly_utf8 = not raw.decode("utf-8", "ignore").isascii()
+    other_script = re.search(rb"[\xa1-\xff]{4}", raw)
+    if partly_utf8 or other_script:
+        return None
+    try:
+        return raw.decode("cp1252")
+    except UnicodeDecodeError:
+        return None
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Unlike `str.splitlines`, it leaves U+2028, U+0085 and form feeds inside their line."""
+    return (line.rstrip("\r\n") for line in io.StringIO(text, newline=""))
+
+
+def is_plain_text(text: str, reading: Reading) -> bool:
+    """Whether a .txt file holds one text a line, as opposed to a table."""
+    if reading.text_column or reading.pair_column or reading.label_column or reading.separator:
+        return False
+    separator, share = _likeliest_separator(text)
+    rows = [cells for cells in _sample(text, separator) if len(cells) > 1]
+    if share < 0.8 or len(rows) < 2:
+        return True
+    if any(map(reading.is_column_name, rows[0])):
+        return False
+    tagged = any(all(len(row[end].split()) <= 2 for row in rows) for end in (0, -1))
+    classes = any(len({row[end].strip() for row in rows}) <= len(rows) / 4 for end in (0, -1))
+    return not (tagged and (separator == "\t" or classes))
+
+
+def split_rows(text: str, path: Path, reading: Reading) -> list[Row]:
+    """The rows of a CSV-like file, each with the line on which it starts."""
+    if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's hint
+        text = text[declared.end() :]
+    separator = reading.separator or (declared[1] if declared else _find_separator(text, reading))
+    if reading.quoted is False or not ('"' in text or _is_padded(text, separator)):
+        return list(_plain_rows(text, separator))
+    try:
+        quoted = list(_quoted_rows(text, separator, strict=True))
+    except UserError as error:
+        plain = list(_plain_rows(text, separator))
+        if reading.quoted or not (separator == "\t" or _is_rectangular(plain)):
+            raise UserError(f"{path}, {error}") from None
+        level = logging.INFO if separator == "\t" and '""' not in text else logging.WARNING
+        log.log(level, "%s: its quotes do not pair up, so they are read as part of the text.", path)
+        return plain
+    multiline = quoted[-1].line != len(quoted) or any("\n" in cell for cell in quoted[-1].cells)
+    if reading.quoted or separator == _NO_SEPARATOR or not (multiline or separator == "\t"):
+        return quoted
+    plain = list(_plain_rows(text, separator))
+    if plain == quoted or not _is_rectangular(plain):
+        return quoted
+
+    # The file is a proper table both ways. CSV has a standard; TSV is mostly written unquoted.
+    enclosing = separator != "\t" or _written_with_quoting(plain, quoted)
+    log.log(
+        logging.WARNING if multiline else logging.INFO,
+        "%s: quotes are read as %s, which gives %d rows. If that is wrong, save it as JSONL%s",
+        path,
+        "enclosing cells" if enclosing else "part of the text",
+        len(quoted if enclosing else plain),
+        reading.or_set("quoted", str(not enclosing).lower()),
+    )
+    return quoted if enclosing else plain
+
+
+def _is_padded(text: str, separator: str) -> bool:
+    """Whether the file was typed as `a, b`, with a space after each separator."""
+    first = next(lines_of(text[:MAX_CELL_CHARACTERS]), "")
+    return separator != "\t" and 0 < first.count(separator) == first.count(separator + " ")
+
+
+def _plain_rows(text: str, separator: str) -> Iterator[Row]:
+    for number, line in enumerate(lines_of(text), 1):
+        yield Row(number, line.split(separator) if line else [])
+
+
+def _quoted_rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    padded = _is_padded(text, separator)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, strict=strict, skipinitialspace=padded
+    )
+    line = 1
+    try:
+        for cells in reader:
+            yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise UserError(
+                f"line {line}: a cell is over the limit of {MAX_CELL_CHARACTERS:,} characters. "
+                "Shorten it, or close its quote."
+            ) from None
+        raise UserError(
+            f"line {line}: a quote opens a cell and is not closed at the cell's end. "
+            'Put the whole cell in quotes and write each quote inside it as "".'
+        ) from None
+
+
+def _is_rectangular(rows: list[Row]) -> bool:
+    """Whether all rows have the same width, apart from blank ones and a title."""
+    widths = (len(row.cells) for row in rows if any(map(str.strip, row.cells)))
+    return len(set(itertools.dropwhile(lambda width: width == 1, widths))) <= 1
+
+
+def _written_with_quoting(plain: list[Row], quoted: list[Row]) -> bool:
+    """Whether the quotes of a TSV file, which parses either way, are a writer's or an author's.
+
+    A writer leaves no bare quote in a cell, and quotes either whole columns or only the cells
+    that need it. To Excel, a cell with a comma is one of those.
+    """
+    if [len(row.cells) for row in plain] != [len(row.cells) for row in quoted]:
+        return False  # Two stray quotes would swallow the rows between them.
+    filled = [(a.cells, b.cells) for a, b in zip(plain, quoted, strict=True) if any(b.cells)]
+    changed = [
+        (written, read)
+        for row in filled
+        for written, read in zip(*row, strict=True)
+        if '"' in written
+    ]
+    if any(written == read for written, read in changed):
+        return False
+    return all(written != read for written, read in filled[1:]) or all(
+        re.search('[",;]', read) or read != read.strip() or not read for _, read in changed
+    )
+
+
+def _find_separator(text: str, reading: Reading) -> str:
+    separator, share = _likeliest_separator(text)
+    # A header tells the separator even where the rows below it are ragged.
+    for candidate in dict.fromkeys(separator + _SEPARATORS):
+        for cells in _sample(text, candidate)[:10]:
+            known = sum(map(reading.is_column_name, cells))
+            if known > 1 or (known and len(cells) > 1 and candidate == separator and share >= 0.5):
+                return candidate
+    one_named_column = reading.is_column_name(next(lines_of(text[:200]), "").strip('"'))
+    if one_named_column or (share < 0.5 and not reading.training and not reading.label_column):
+        return _NO_SEPARATOR
+    return separator
+
+
+def _likeliest_separator(text: str) -> tuple[str, float]:
+    """The separator that cuts the largest share of rows into equally many cells, and that share."""
+    shares = {}
+    for separator in _SEPARATORS:
+        rows = _sample(text, separator)
+        widths = collections.Counter(len(cells) for cells in rows if len(cells) > 1)
+        shares[separator] = max(widths.values(), default=0) / max(len(rows), 1)
+    best = max(shares, key=shares.__getitem__)
+    return best, shares[best]
+
+
+def _sample(text: str, separator: str) -> list[list[str]]:
+    head = text[:MAX_CELL_CHARACTERS]
+    rows = (row.cells for row in _quoted_rows(head, separator, strict=False) if any(row.cells))
+    return list(itertools.islice(rows, _SAMPLE_ROWS))

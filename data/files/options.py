@@ -1,0 +1,85 @@
+"""What a user may say about a file, and the column names that are recognised unprompted."""
+
+import codecs
+import dataclasses
+import re
+
+from ...errors import UserError
+
+TEXT_NAMES = frozenset(
+    ["text", "texts", "sentence", "review", "utterance", "question", "query", "comment", "message"]
+) | {"tweet", "content", "document", "body", "review_text", "comment_text"}
+LABEL_NAMES = frozenset(
+    ["label", "labels", "gold_label", "class", "category", "target", "intent", "sentiment"]
+) | {"polarity", "topic"}
+PAIR_NAMES = (
+    ("text", "text_pair"),
+    ("text1", "text2"),
+    ("text_a", "text_b"),
+    ("sentence1", "sentence2"),
+    ("question1", "question2"),
+    ("premise", "hypothesis"),
+    ("question", "sentence"),
+)
+
+
+def folded(name: object) -> str:
+    """A column's name without the differences of case and spacing."""
+    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read a file. Whatever is None is worked out from the file.
+
+    The fields are those of `DataConfig`, and:
+
+    Attributes:
+        training: Whether the rows are wanted for training, which needs two classes or more and
+            has its own flags.
+    """
+
+    text_column: str | None = None
+    pair_column: str | None = None
+    label_column: str | None = None
+    hidden_label: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    quoted: bool | None = None
+    sheet: str | None = None
+    training: bool = True
+
+    def __post_init__(self) -> None:
+        if self.separator in ("tab", r"\t"):
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise UserError(
+                f"{self.flag('separator')} must be one character, such as ';', or the word tab; "
+                f"got {self.separator!r}."
+            )
+        try:
+            codecs.encode("", self.encoding or "utf-8")
+        except (LookupError, TypeError):
+            raise UserError(
+                f"Unknown encoding {self.encoding!r}. Set {self.flag('encoding')} to a name such "
+                "as utf-8, cp1251 or gb18030."
+            ) from None
+
+    def flag(self, field: str) -> str:
+        """The flag that sets `field` in the caller's command."""
+        return f"--config.data.{field}" if self.training else f"--{field.replace('_', '-')}"
+
+    def or_set(self, field: str, value: str) -> str:
+        """Ends a remedy with a flag for the file's format."""
+        return f", or set {self.flag(field)}={value}."
+
+    def is_column_name(self, cell: object) -> bool:
+        asked = (self.text_column, self.pair_column, self.label_column)
+        name = folded(cell)
+        return (
+            name in TEXT_NAMES
+            or name in LABEL_NAMES
+            or any(name in pair for pair in PAIR_NAMES)
+            or any(name == folded(column) for column in asked if column and not column.isdigit())
+        )

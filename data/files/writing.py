@@ -1,0 +1,140 @@
+"""Writes rows as CSV, TSV, JSONL or Parquet. A file appears whole, or not at all."""
+
+import csv
+import dataclasses
+import io
+import itertools
+import json
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...errors import UserError
+from ...storage import replacing
+
+log = logging.getLogger(__name__)
+
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+
+_FORMULA = re.compile(r"[=+\-@\t\r](?![\d.]+\Z)")
+_PARQUET_ROWS = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Output:
+    """A file to write. It is checked when this is made, before any work.
+
+    Attributes:
+        source: The input, which is never replaced.
+        escape_formulas: In CSV and TSV, put ' before a cell that would open as a formula.
+        suffixes: The formats that will do, or None for any name.
+    """
+
+    path: Path
+    source: Path
+    overwrite: bool = False
+    escape_formulas: bool = False
+    suffixes: Sequence[str] | None = SUFFIXES
+
+    def __post_init__(self) -> None:
+        out = self.path
+        if out.is_dir() or not out.parent.is_dir():
+            raise UserError(f"Cannot write {out}: --out must be a file in a folder that exists.")
+        if self.suffixes and out.suffix.lower() not in self.suffixes:
+            raise UserError(f"Cannot write {out}: --out must end in {', '.join(self.suffixes)}.")
+        if out.exists() and self.source.exists() and out.samefile(self.source):
+            raise UserError(f"{out} is the input. Choose another --out.")
+        if out.exists() and not self.overwrite:
+            raise UserError(f"{out} exists. Pass --overwrite to replace it.")
+
+    def write(self, like: Mapping[str, Sequence[Any]], rows: Iterable[Sequence[Any]]) -> None:
+        """`like` has each column's name, and cells from which Parquet takes its type."""
+        suffix = self.path.suffix.lower()
+        try:
+            with replacing(self.path) as scratch:
+                scratch.touch()  # A folder that cannot be written fails now, not after the work.
+                if suffix == ".parquet":
+                    _write_parquet(scratch, like, rows)
+                elif suffix in (".csv", ".tsv"):
+                    self._write_delimited(
+                        scratch, list(like), rows, "," if suffix == ".csv" else "\t"
+                    )
+                else:
+                    write_json_lines(scratch, (dict(zip(like, row, strict=True)) for row in rows))
+        except OSError as error:
+            raise UserError(f"Cannot write {self.path}: {error.strerror or error}.") from error
+
+    def _write_delimited(
+        self, path: Path, names: list[str], rows: Iterable[Sequence[Any]], separator: str
+    ) -> None:
+        formulas, nuls = 0, 0
+        with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            writer = csv.writer(file, delimiter=separator)
+            for row in itertools.chain([names], rows):
+                cells = list(map(_as_text, row))
+                for place, cell in enumerate(cells):
+                    nuls += "\0" in cell
+                    if _FORMULA.match(cell):
+                        formulas += 1
+                        cells[place] = "'" * self.escape_formulas + cell
+                writer.writerow(cells)
+        if formulas and self.escape_formulas:
+            log.info(f"{formulas} cells got a ' before them, so that they do not open as formulas.")
+        elif formulas:
+            log.warning(
+                f"{formulas} cells of {self.path} start with =, +, -, @, a tab or a return, and a "
+                "spreadsheet would open them as formulas. --escape-formulas puts a ' before them."
+            )
+        if nuls:
+            log.warning(f"{nuls} cells hold NUL, which few CSV readers take. Prefer .jsonl.")
+
+
+def write_json_lines(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        for record in records:
+            # NaN, pandas' missing value, is not JSON; and some readers end a line at U+2028.
+            line = _as_json({k: None if v != v else v for k, v in record.items()})
+            file.write(re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", line) + "\n")
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=_as_text)
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if isinstance(cell, list | dict):
+        return _as_json(cell)
+    return "" if cell is None or cell != cell else str(cell)
+
+
+def _write_parquet(
+    path: Path, like: Mapping[str, Sequence[Any]], rows: Iterable[Sequence[Any]]
+) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    kinds, mixed = {}, set()
+    for name, cells in like.items():
+        try:
+            kinds[name] = pyarrow.array(cells).type
+            # Arrow has types, such as that of {}, which Parquet lacks.
+            pyarrow.parquet.ParquetWriter(io.BytesIO(), pyarrow.schema(kinds)).close()
+        except (pyarrow.ArrowException, OverflowError):
+            log.warning(
+                f"The column {name!r} has no one type in Parquet, so it is written as text."
+            )
+            kinds[name] = pyarrow.string()
+            mixed.add(name)
+    schema, rest = pyarrow.schema(kinds), iter(rows)
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        while chunk := list(itertools.islice(rest, _PARQUET_ROWS)):
+            columns = dict(zip(like, zip(*chunk, strict=True), strict=True))
+            for name in mixed:
+                columns[name] = tuple(None if c is None else _as_text(c) for c in columns[name])
+            writer.write_table(pyarrow.table(columns, schema))

@@ -1,0 +1,1 @@
+"""Where datasets come from: folders, the Hugging Face hub, TFDS and GitHub."""

@@ -1,0 +1,141 @@
+"""The datasets that have names, and what any other name or path stands for."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from ...errors import UserError, unknown
+from ..files.options import Reading
+from ..files.tables import SUFFIXES, Table, read_table
+from . import github
+from .base import Folder, Source, Unavailable
+from .hub import Hub
+from .tfds import Tfds
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """A named dataset.
+
+    Attributes:
+        description: One line.
+        source: Where it comes from when $TEXTGRAFT_DATA has no copy.
+        renames: Our names for the source's labels.
+    """
+
+    description: str
+    source: Source
+    renames: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+
+def _numbered(*names: str) -> dict[str, str]:
+    return {str(index): name for index, name in enumerate(names)}
+
+
+_POLARITY = _numbered("negative", "positive")
+_SETFIT_FILES = ("train.jsonl", "dev.jsonl", "test.jsonl")
+
+DATASETS: Mapping[str, Dataset] = {
+    "demo": Dataset(
+        "Bundled review sentences, model-written and model-labelled; for demonstration only",
+        Folder(Path(__file__).parents[1] / "demo"),
+    ),
+    "sst2": Dataset(
+        "Stanford Sentiment Treebank, whole sentences, 2 classes",
+        Hub("SetFit/sst2", "00ea8ccb7a54b4e3780a3e51aa3f80361ff849c0", files=_SETFIT_FILES),
+        _POLARITY,
+    ),
+    "sst5": Dataset(
+        "Stanford Sentiment Treebank, whole sentences, 5 classes",
+        Hub("SetFit/sst5", "e51bdcd8cd3a30da231967c1a249ba59361279a3", files=_SETFIT_FILES),
+        _numbered("very_negative", "negative", "neutral", "positive", "very_positive"),
+    ),
+    "trec": Dataset(
+        "TREC question types, 6 classes",
+        github.TREC,
+        {
+            "ABBR": "abbreviation",
+            "DESC": "description",
+            "ENTY": "entity",
+            "HUM": "human",
+            "LOC": "location",
+            "NUM": "numeric",
+        },
+    ),
+    "trec_fine": Dataset("TREC question types, 50 classes", github.TREC_FINE),
+    "snips": Dataset("SNIPS voice-assistant intents, 7 classes", github.SNIPS),
+    "subj": Dataset(
+        "Subjective or objective sentences about films",
+        github.SUBJ,
+        _numbered("subjective", "objective"),
+    ),
+    "mpqa": Dataset("MPQA opinion phrases, 2 classes", github.MPQA, _POLARITY),
+    "rt": Dataset("Rotten Tomatoes review sentences, 2 classes", github.RT, _POLARITY),
+    "imdb": Dataset(
+        "IMDb film reviews, long texts, 2 classes",
+        Tfds("imdb_reviews"),
+        {"neg": "negative", "pos": "positive"},
+    ),
+    "ag_news": Dataset(
+        "AG News topics, title and description, 4 classes",
+        Tfds("ag_news_subset", join=("title", "description")),
+    ),
+    "glue_sst2": Dataset("GLUE's SST-2, with phrases as training rows", Tfds("glue/sst2")),
+    "mrpc": Dataset("GLUE's MRPC, paraphrase pairs from news", Tfds("glue/mrpc")),
+    "rte": Dataset("GLUE's RTE, entailment pairs, 2 classes", Tfds("glue/rte")),
+    "qnli": Dataset("GLUE's QNLI, whether a sentence answers a question", Tfds("glue/qnli")),
+    "qqp": Dataset("GLUE's QQP, duplicate question pairs from Quora", Tfds("glue/qqp")),
+    "mnli": Dataset("GLUE's MNLI, entailment pairs, 3 classes, matched dev set", Tfds("glue/mnli")),
+}
+
+
+def open_dataset(name: str, reading: Reading) -> tuple[dict[str, Table], Mapping[str, str]]:
+    """The splits that a name or path stands for, and our names for their labels."""
+    try:
+        if (source := _source(name)) is None:
+            return {"train": read_table(Path(name).expanduser(), reading)}, {}
+        declared = name in DATASETS and source is DATASETS[name].source
+        return source.tables(reading), DATASETS[name].renames if declared else {}
+    except Unavailable as error:
+        place = f"$TEXTGRAFT_DATA/{name}/" if name in DATASETS else "a folder"
+        then = "" if name in DATASETS else ", and give that folder as --config.data.name"
+        raise UserError(
+            f"{error} To supply {name} yourself, put train.tsv, and dev.tsv and test.tsv if you "
+            f"have them, with the columns text (text_pair for pairs) and label, in {place}{then}."
+        ) from error
+    except OSError as error:
+        raise UserError(
+            f"Cannot read {name}: {error}. Check the path and its permissions."
+        ) from error
+
+
+def _source(name: str) -> Source | None:
+    """None for a single file. Names come before paths, so a workdir called sst2 does no harm."""
+    if name.startswith("tfds:"):
+        return Tfds(name.removeprefix("tfds:"))
+    if name.startswith("hf:"):
+        return Hub.parse(name.removeprefix("hf:"))
+    local = _local_copies()
+    if name in local:
+        return Folder(local[name])
+    if name in DATASETS:
+        return DATASETS[name].source
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return Folder(path)
+    if path.exists():
+        return None
+    if os.sep in name or path.suffix.lower() in SUFFIXES:
+        raise UserError(
+            f"There is no file or folder {path.absolute()}. Check the path; a dataset on the hub "
+            "is written hf:OWNER/NAME, and one of TFDS tfds:NAME."
+        )
+    raise unknown("dataset", name, {*DATASETS, *local})
+
+
+def _local_copies() -> dict[str, Path]:
+    if not (root := os.environ.get("TEXTGRAFT_DATA")):
+        return {}
+    files = Path(root).expanduser().glob("*/train[.-]*")
+    return {file.parent.name: file.parent for file in files if file.suffix.lower() in SUFFIXES}

@@ -1,0 +1,1 @@
+"""The Transformers that generate text, and their decoding."""

@@ -1,0 +1,94 @@
+"""A masked LM that is told the label: Conditional BERT (Wu et al. 2018, arXiv 1812.06705), and
+the variants of Kumar et al. 2020 (arXiv 2003.02245)."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from ...errors import UserError
+from ..language import check_classes, prefix_lengths
+from ..layers.blocks import INIT, Key, split
+from ..packing import Layout
+from .bert import MaskedLM
+
+Conditioning = Literal["embedding", "prepend", "expand"]
+
+_NAME_PIECES = 32
+
+
+class ConditionalLM(nnx.Module):
+    """`lm`, with one way to read the label, or with none.
+
+    "embedding": a label vector, at first zero, is added to every token's segment vector.
+    "prepend": the label's name stands before the text.
+    "expand": one new token for the label stands there. The model never predicts it.
+
+    A soft label gives the weighted mix of the label vectors, or the likeliest label's name.
+    """
+
+    def __init__(
+        self,
+        lm: MaskedLM,
+        conditioning: Conditioning | None = None,
+        classes: Sequence[str] = (),
+        key: PRNGKeyArray | None = None,
+    ) -> None:
+        self.lm, self.tokenizer = lm, lm.tokenizer
+        self.classes = tuple(classes) if conditioning else ()
+        self.max_length = lm.encoder.arch.max_length
+        shape = (len(self.classes), lm.encoder.arch.hidden)
+        prefixes: list[list[int]] = []
+        vectors = jnp.zeros(shape) if conditioning == "embedding" else None
+        if conditioning == "prepend":
+            names = self.tokenizer.encode([name.replace("_", " ") for name in self.classes])
+            prefixes = [name.ids[:_NAME_PIECES] for name in names]
+            _refuse_alike(self.classes, prefixes)
+        elif conditioning == "expand":
+            assert key is not None
+            prefixes, vectors = [[self.tokenizer.pad_id]] * len(self.classes), INIT(key, shape)
+        self.prefixes = nnx.static(tuple(map(tuple, prefixes)))
+        self.label_vectors = None if vectors is None else nnx.Param(vectors)
+
+    def states(
+        self,
+        ids: Int[Array, "row token"],
+        segments: Int[Array, "row token"],
+        labels: Float[Array, "row class"],
+        layout: Layout,
+        key: Key = None,
+    ) -> Float[Array, "lane slot hidden"]:
+        check_classes(self.classes, labels)
+        encoder, keys = self.lm.encoder, split(key, 2)
+        longest = max(map(len, self.prefixes), default=0)
+        assert ids.shape[-1] + longest <= self.max_length
+        row, position = jnp.maximum(layout.row, 0), jnp.asarray(layout.position)
+        skipped = prefix_lengths(self.prefixes, labels)[row]
+        token = jnp.maximum(position - skipped, 0)
+        in_prefix = (position > 0) & (position <= skipped)
+
+        placed = jnp.asarray(ids)[row, token]
+        if longest:
+            table = jnp.array([[*ids, *[0] * (longest - len(ids))] for ids in self.prefixes])
+            names = table[jnp.argmax(labels, axis=-1)[row], jnp.clip(position - 1, 0, longest - 1)]
+            placed = jnp.where(in_prefix, names, placed)
+        words = encoder.words(placed)
+        if self.label_vectors is not None:
+            label = (labels @ self.label_vectors[...])[row]
+            words = jnp.where(in_prefix[..., None], label, words) if longest else words + label
+        x = encoder.embed_vectors(words, jnp.asarray(segments)[row, token], position, keys[0])
+        return encoder.layers(x, layout, key=keys[1])
+
+    def head(self, x: Float[Array, "*shape hidden"]) -> Float[Array, "*shape vocabulary"]:
+        return self.lm.head(x)
+
+
+def _refuse_alike(classes: tuple[str, ...], names: list[list[int]]) -> None:
+    for place, name in enumerate(names):
+        if (first := names.index(name)) != place:
+            raise UserError(
+                f"The labels {classes[first]!r} and {classes[place]!r} give this model the same "
+                "tokens, so their names cannot tell them apart. Use cbert or bert_expand."
+            )

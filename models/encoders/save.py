@@ -1,0 +1,72 @@
+"""Writes a fine-tuned classifier as a folder that transformers loads."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import tokenizers
+from flax import nnx
+
+from ..hf.hub import TOKENIZER_FILES, model_folder, read_config
+from ..hf.tokenizer import load_tokenizer
+from .bert import Classifier
+from .names import FAMILIES
+
+_CLASSES = {
+    "bert": "Bert",
+    "roberta": "Roberta",
+    "xlm-roberta": "XLMRoberta",
+    "distilbert": "DistilBert",
+    "mpnet": "MPNet",
+}
+
+
+def save_classifier(
+    folder: Path, model: Classifier, base: str, classes: Sequence[str], max_length: int
+) -> None:
+    """`base` is the checkpoint that `model` began as, which gives the config and the tokenizer."""
+    config = read_config(base, FAMILIES)
+    family, tensors = FAMILIES[config["model_type"]], {}
+    for path, parameter in nnx.to_flat_state(nnx.state(model, nnx.Param)):
+        name, value = family.translate(path), np.asarray(parameter[...])
+        inner = path[0] == "encoder" or name.startswith("pooler.")
+        tensors[family.prefix * inner + name] = np.ascontiguousarray(
+            value.T if path[-1] == "kernel" else value
+        )
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+
+    stale = ("_name_or_path", "num_labels", "_num_labels", "torch_dtype", "finetuning_task")
+    config = {key: value for key, value in config.items() if key not in stale} | {
+        "architectures": [f"{_CLASSES[config['model_type']]}ForSequenceClassification"],
+        "dtype": "float32",
+        "problem_type": "single_label_classification",
+        "id2label": dict(enumerate(classes)),
+        "label2id": {name: number for number, name in enumerate(classes)},
+    }
+    (folder / "config.json").write_text(json.dumps(config, indent=2))
+    _save_tokenizer(folder, base, max_length)
+
+
+def copy_encoder(folder: Path, base: str, max_length: int) -> None:
+    """The checkpoint `base` as it is, for a model that has left it frozen."""
+    source = model_folder(base)
+    for file in [source / "config.json", *source.glob("model*.safetensors")]:
+        shutil.copyfile(file, folder / file.name)
+    _save_tokenizer(folder, base, max_length)
+
+
+def _save_tokenizer(folder: Path, base: str, max_length: int) -> None:
+    """With the settings under which transformers gives the ids that the model was trained on."""
+    for pattern in TOKENIZER_FILES:
+        for file in model_folder(base).glob(pattern):
+            shutil.copyfile(file, folder / file.name)
+    backend, path = load_tokenizer(base).backend, folder / "tokenizer_config.json"
+    backend.save(str(folder / "tokenizer.json"))
+    settings = json.loads(path.read_bytes()) if path.exists() else {}
+    settings |= {"model_max_length": max_length, "split_special_tokens": True}
+    if isinstance(backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel):
+        settings["add_prefix_space"] = True
+    path.write_text(json.dumps(settings, indent=2))

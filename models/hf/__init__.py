@@ -1,0 +1,1 @@
+"""Finds and reads a Hugging Face checkpoint's files."""

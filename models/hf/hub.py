@@ -1,0 +1,103 @@
+"""Finds a pretrained model's files, in a folder or on the Hugging Face hub."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import logging
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from ...errors import UserError
+
+TOKENIZER_FILES = [
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.*",
+    "merges.txt",
+    "sentencepiece.bpe.model",
+    "*.spm",
+]
+_FILES = ["config.json", "model*.safetensors", *TOKENIZER_FILES]
+
+
+def auto_tokenizer(folder: Path, **options: Any) -> Any:
+    """transformers' tokenizer. Without torch, its import would warn that no model can be used."""
+    log = logging.getLogger("transformers")
+
+    def matters(record: logging.LogRecord) -> bool:
+        return "PyTorch was not found" not in record.getMessage()
+
+    log.addFilter(matters)
+    try:
+        import transformers
+    finally:
+        log.removeFilter(matters)
+    return transformers.AutoTokenizer.from_pretrained(folder, **options)
+
+
+def model_folder(name: str) -> Path:
+    """The folder that holds the model `name`: a path, or a hub name that is downloaded once."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        if folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
+            raise UserError(f"There is no model folder {name}.")
+        folder = _from_hub(name)
+    if not (folder / "config.json").is_file():
+        raise UserError(f"{name} is not a Hugging Face model: it has no config.json.")
+    return folder
+
+
+@functools.cache
+def _from_hub(name: str) -> Path:
+    import huggingface_hub
+
+    def fetch(**options: Any) -> Path:
+        return Path(str(huggingface_hub.snapshot_download(name, allow_patterns=_FILES, **options)))
+
+    # A whole copy in the cache needs no network, and cannot change under a run that resumes.
+    with contextlib.suppress(OSError, ValueError):
+        present = {path.name for path in fetch(local_files_only=True).iterdir()}
+        tokenizer = present & {"tokenizer.json", "vocab.txt", "target.spm"}
+        if tokenizer and "config.json" in present and "model.safetensors" in present:
+            return fetch(local_files_only=True)
+    try:
+        return fetch()
+    except Exception as error:  # The client passes on whatever its HTTP library raises.
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise UserError(
+            f"Cannot fetch the model {name!r} from the Hugging Face hub ({reason}). Check the "
+            "name and the network, or give a folder that holds config.json, model.safetensors "
+            "and the tokenizer's files."
+        ) from error
+
+
+def read_config(name: str, types: Collection[str] | None = None) -> dict[str, Any]:
+    """The model's config.json. Its `model_type` must be among `types`, if they are given."""
+    try:
+        config = json.loads((model_folder(name) / "config.json").read_bytes())
+    except json.JSONDecodeError as error:
+        raise UserError(f"The config.json of {name} is not JSON: {error}.") from error
+    kind = config.setdefault("model_type", "bert")  # The first BERT checkpoints predate this key.
+    if types is not None and kind not in types:
+        raise UserError(
+            f"{name} is a {kind!r} model. The supported types here are: {', '.join(types)}."
+        )
+    return config
+
+
+def model_digest(name: str) -> str:
+    """Differs when the model's shape or weights do."""
+    folder, digest = model_folder(name), hashlib.sha256()
+    for path in [folder / "config.json", *sorted(folder.glob("model*.safetensors"))]:
+        digest.update(_file_digest(path, path.stat().st_mtime_ns))
+    return digest.hexdigest()[:16]
+
+
+@functools.cache
+def _file_digest(path: Path, modified: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

@@ -1,0 +1,167 @@
+"""A pretrained model's tokenizer, reduced to what batching needs."""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+import json
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+import regex
+import tokenizers
+from jaxtyping import Bool
+
+from ...errors import UserError
+from ...words import UNSPACED
+from .hub import auto_tokenizer, model_folder
+
+_CLITIC = regex.compile(r"(?i)n?['’]")
+
+
+class Encoding(Protocol):
+    """The pieces of one text, and where each starts and ends in it."""
+
+    @property
+    def ids(self) -> list[int]: ...
+
+    @property
+    def offsets(self) -> list[tuple[int, int]]: ...
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Tokenizer:
+    """Splits text into pieces. A special token in the text, such as "[MASK]", is just text.
+
+    Attributes:
+        backend: Adds no special tokens, and neither pads nor truncates.
+        single: The special tokens before and after one text.
+        pair: The special tokens before, between and after two texts.
+    """
+
+    backend: tokenizers.Tokenizer
+    single: tuple[list[int], ...]
+    pair: tuple[list[int], ...]
+    pad_id: int
+    unknown_id: int
+    mask_id: int | None
+
+    @functools.cached_property
+    def vocabulary(self) -> str:
+        """A name that two tokenizers share exactly when their ids mean the same."""
+        pieces = sorted(self.backend.get_vocab().items())
+        return hashlib.sha256(json.dumps(pieces).encode()).hexdigest()[:12]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tokenizer) and self.vocabulary == other.vocabulary
+
+    def __hash__(self) -> int:
+        return hash(self.vocabulary)
+
+    def __len__(self) -> int:
+        return self.backend.get_vocab_size()
+
+    def __repr__(self) -> str:
+        return f"<tokenizer {self.vocabulary} of {len(self)} pieces>"
+
+    def encode(self, texts: Sequence[str]) -> Sequence[Encoding]:
+        # A lone surrogate, which JSON allows, cannot cross into Rust. Its stand-in keeps offsets.
+        clean = [text.encode(errors="replace").decode() for text in texts]
+        for literal in self._literals:
+            clean = [text.replace(literal, f"({literal[1:]}") for text in clean]
+        return self.backend.encode_batch(clean, add_special_tokens=False)
+
+    @functools.cached_property
+    def whole_words(self) -> Bool[np.ndarray, " vocabulary"]:
+        """The pieces that, written out alone, read back as themselves.
+
+        That leaves out special and unused tokens, "##ing", and fragments of a character.
+        """
+        read = self.encode(self.written)
+        return np.array([back.ids == [i] != [self.unknown_id] for i, back in enumerate(read)])
+
+    @functools.cached_property
+    def written(self) -> list[str]:
+        """Each piece as text."""
+        decoded = self.backend.decode_batch([[i] for i in range(len(self))], False)
+        return [text.strip() for text in decoded]
+
+    @functools.cached_property
+    def kinds(self) -> Bool[np.ndarray, "2 vocabulary"]:
+        """The pieces that begin a word of letters or digits, and those that begin a clitic."""
+        clitic = np.array([bool(_CLITIC.match(piece)) for piece in self.written])
+        lettered = np.array([piece[:1].isalnum() for piece in self.written])
+        return np.stack([lettered & ~clitic, clitic])
+
+    @functools.cached_property
+    def _literals(self) -> list[str]:
+        """The special tokens that are also ordinary pieces, as XLM-R's "<s>" is."""
+        return [
+            token.content
+            for index, token in self.backend.get_added_tokens_decoder().items()
+            if token.special
+            and index in self.backend.encode(token.content, add_special_tokens=False).ids
+        ]
+
+    @functools.cached_property
+    def continuations(self) -> frozenset[int]:
+        """The pieces that cannot begin a word, since they would fuse with any word before them.
+
+        WordPiece marks them, as in "##ing". Other tokenizers mark the space before a word
+        instead, so there they are the pieces that begin with a bare letter or digit.
+        """
+        if prefix := getattr(self.backend.model, "continuing_subword_prefix", None):
+            start = regex.escape(prefix)
+        elif isinstance(self.backend.decoder, tokenizers.decoders.ByteLevel):
+            start = "[a-zA-Z0-9]"
+        else:
+            start = rf"(?!{UNSPACED})\w"
+        continues = regex.compile(start).match
+        return frozenset(i for piece, i in self.backend.get_vocab().items() if continues(piece))
+
+
+@functools.cache
+def load_tokenizer(name: str) -> Tokenizer:
+    """The tokenizer of the model `name`, a hub name or a folder."""
+    backend = _backend(name)
+    backend.no_padding()
+    backend.no_truncation()
+    backend.encode_special_tokens = True
+    if isinstance(backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel):
+        # Otherwise a first word has pieces of its own, which give it away when it is moved.
+        backend.pre_tokenizer.add_prefix_space = True
+        backend.post_processor.trim_offsets = False  # It would trim that space off the word.
+
+    def specials(encoding: tokenizers.Encoding) -> tuple[list[int], ...]:
+        runs = itertools.groupby(
+            zip(encoding.ids, encoding.special_tokens_mask, strict=True), lambda token: token[1]
+        )
+        return tuple([index for index, _ in run] for special, run in runs if special)
+
+    single, pair = specials(backend.encode("a")), specials(backend.encode("a", "b"))
+    pad_id, unknown_id, mask_id = (
+        _special(backend, f"[{name.upper()}]", f"<{name}>") for name in ("pad", "unk", "mask")
+    )
+    if (len(single), len(pair)) != (2, 3) or pad_id is None or unknown_id is None:
+        raise UserError(f"The tokenizer of {name} has other special tokens than BERT or RoBERTa.")
+    return Tokenizer(backend, single, pair, pad_id, unknown_id, mask_id)
+
+
+def _special(backend: tokenizers.Tokenizer, *names: str) -> int | None:
+    """MPNet's vocabulary has both BERT's and RoBERTa's names, and declares those that it uses."""
+    known = [index for index in map(backend.token_to_id, names) if index is not None]
+    declared = [index for index in known if index in backend.get_added_tokens_decoder()]
+    return next(iter(declared or known), None)
+
+
+def _backend(name: str) -> tokenizers.Tokenizer:
+    folder = model_folder(name)
+    if not any(any(folder.glob(files)) for files in ("tokenizer.json", "vocab.*", "*.model")):
+        raise UserError(f"{name} has no tokenizer: it needs tokenizer.json or a vocab file.")
+    try:
+        if (folder / "tokenizer.json").exists():  # This spares the seconds of an import.
+            return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        return auto_tokenizer(folder).backend_tokenizer
+    except Exception as error:  # The Rust library raises nothing narrower.
+        raise UserError(f"Cannot load the tokenizer of {name}: {error}") from error

@@ -1,0 +1,1 @@
+"""The LSTMs and the CNN, which read whole words."""

@@ -1,0 +1,204 @@
+import csv
+import io
+import json
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from textgraft.data.files.options import Reading
+from textgraft.data.files.tables import read_table
+from textgraft.errors import UserError
+
+TEXTS = [
+    "The café was lovely, really",
+    'He said "no" twice',
+    "Slow; cold | rude",
+    "It’s fine by me",
+]
+LABELS = ["good", "bad", "bad", "good"]
+ROWS = list(zip(TEXTS, LABELS, strict=True))
+COLUMNS = {"text": TEXTS, "label": LABELS}
+
+
+def written(rows, **dialect):
+    buffer = io.StringIO()
+    csv.writer(buffer, **dialect).writerows(rows)
+    return buffer.getvalue()
+
+
+CSV = written([("text", "label"), *ROWS])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, Reading(**options))
+
+    return read
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def parquet(table):
+    pyarrow.parquet.write_table(table, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_dialects(read, separator, quoting, line_end):
+    dialect = {"delimiter": separator, "quoting": quoting, "lineterminator": line_end}
+    assert read(written([("text", "label"), *ROWS], **dialect)).columns == COLUMNS
+    assert read(written(ROWS, **dialect)).columns == {"1": TEXTS, "2": LABELS}
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_encodings(read, encoding):
+    assert read(CSV.encode(encoding)).columns == COLUMNS
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("хороший фильм", "cp1251"), ("很好吃", "gbk")])
+def test_other_scripts_are_not_mistaken_for_windows_1252(read, text, encoding):
+    content = f"text,label\n{text},a\n".encode(encoding)
+    with pytest.raises(UserError, match=r"line 2.*--config.data.encoding"):
+        read(content)
+    assert read(content, encoding=encoding).columns["text"] == [text]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Survey of May\n\n" + CSV,
+        "Survey of May,\nExported,2024-05-01\n,\n" + CSV,
+        "Review\n" + CSV,
+        "sep=,\r\n" + CSV,
+        CSV.replace("\r\n", "\r\n\r\n,\r\n"),
+        CSV.replace("\r\n", ",,\r\n"),
+        CSV + "text,label\r\n\x1a",
+        "text, label\n" + "".join(f"{written([[t]]).strip()}, {label}\n" for t, label in ROWS),
+    ],
+)
+def test_what_surrounds_the_rows_is_not_data(read, content):
+    assert read(content).columns == COLUMNS
+
+
+def test_rows_know_their_line(read):
+    table = read('text,label\n"one\r\ntwo",a\n\nthree\u2028four\x85five,b\n')
+    assert table.columns["text"] == ["one\r\ntwo", "three\u2028four\x85five"]
+    assert table.where(1).endswith("data.csv, line 5")
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['" opens and never closes', "plain", "plain too"],
+        ['"opens here', "would be swallowed", 'closes here"'],
+        ['"Quoted" at the start', "plain", "plain too"],
+        ['"Quoted, wholly"', 'a "bare" quote', "plain"],
+        ['"Needless quotes"', "plain", "plain too"],
+    ],
+)
+def test_quotes_in_an_unquoted_tsv_are_text(read, texts):
+    table = read("text\tlabel\n" + "".join(f"{text}\ta\n" for text in texts), "data.tsv")
+    assert table.columns["text"] == texts
+
+
+def test_a_csv_that_reads_two_ways_warns_and_obeys_the_flag(read, caplog):
+    content = 'text,label\n"opens here,a\ncloses here",b\n'
+    assert len(read(content)) == 1
+    assert "--config.data.quoted=false" in caplog.text
+    assert read(content, quoted=False).columns["text"] == ['"opens here', 'closes here"']
+
+
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@given(
+    st.lists(st.text(' ,;|\t\n\r"aé', max_size=8), min_size=1, max_size=5), st.sampled_from(",;")
+)
+def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, texts, separator):
+    path = tmp_path_factory.getbasetemp() / "round_trip.csv"
+    rows = [("text", "label"), *((text, "x") for text in texts)]
+    path.write_bytes(written(rows, delimiter=separator).encode())
+    assert read_table(path, Reading()).columns["text"] == texts
+
+
+def test_unfamiliar_headers_and_familiar_labels(read):
+    assert list(read(written([("Kommentar", "Urteil"), *ROWS])).columns) == ["Kommentar", "Urteil"]
+    headerless = "why,question\nit is,answer\nhow so,question\nlike this,answer\n"
+    assert len(read(headerless)) == 4
+    assert len(read(headerless, header=True)) == 3
+    assert len(read(CSV, header=False)) == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", CSV + "stray, comma,good\n", "line 6: expected 2 cells but found 3"),
+        ("a.csv", "text,label,\na,x,\nb,y,\nc, d,x,\n", "line 4: expected 2 cells but found 3"),
+        ("a.tsv", "text\tlabel\nbroken\nline\ta\n", "line 2: expected 2 cells but found 1"),
+        ("a.csv", CSV + '"never closed,good\n', "line 6: a quote opens"),
+        ("a.csv", "text,text,label\na,b,c\n", "two columns named 'text'"),
+        ("a.csv", "text,label\né,a\n".encode() + b"\xe9,b\n", "line 3.*not UTF-8"),
+        ("a.csv", CSV + "\0", "NUL"),
+        ("a.csv", "", "no rows"),
+        ("a.csv", "sep=,\n", "no rows"),
+        ("a.csv", "text,label\n", "no rows"),
+        ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2: not valid JSON"),
+        ("a.jsonl", '{"text": "a"}\n"b"\n', "line 2.*not a JSON object"),
+        ("a.parquet", "text", "not a readable Parquet"),
+        ("a.xlsx", "text", "not a readable xlsx"),
+        ("a.xls", "text", "save it as CSV or xlsx"),
+    ],
+    ids=lambda value: str(value)[-20:],
+)
+def test_refusals_name_the_cause(read, name, content, message):
+    with pytest.raises(UserError, match=message):
+        read(content, name)
+
+
+def test_json_lines_and_arrays(read):
+    records = [{"text": text, "label": label} for text, label in ROWS]
+    lines = "\ufeff" + "\r\n\r\n".join(json.dumps(record) for record in records)
+    assert read(lines, "a.jsonl").columns == COLUMNS
+    assert read(json.dumps(records, indent=2), "a.json").columns == COLUMNS
+
+
+def test_parquet_takes_class_names_from_hub_metadata(read):
+    assert read(parquet(pyarrow.table(COLUMNS)), "a.parquet").columns == COLUMNS
+    features = {"label": {"names": ["bad", "good"], "_type": "ClassLabel"}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    table = pyarrow.table({"text": TEXTS, "label": [1, 0, 0, -1]}, metadata=metadata)
+    assert read(parquet(table), "a.parquet").columns["label"] == ["good", "bad", "bad", None]
+
+
+def test_xlsx_with_a_title_and_several_sheets(read, caplog):
+    content = workbook(
+        Notes=[["About this file"]],
+        Data=[["Survey"], [], [None, "text", "label"], *([None, *row] for row in ROWS)],
+        More=[["Left", "Right"], ["Group one", "Group two"]],
+    )
+    assert read(content, "a.xlsx").columns == COLUMNS
+    assert "only 'Data' is read" in caplog.text
+    assert read(content, "a.xlsx", sheet="More").columns["Left"] == ["Group one"]
+
+
+def test_xlsx_keeps_a_text_that_looks_like_a_formula_under_a_double_header(read):
+    rows = [["Input", "Output"], ["Review", "Liked"], ["=SUM(A1) is shown", 0], ["Fine by me", 1]]
+    table = read(workbook(Data=rows), "a.xlsx")
+    assert table.columns == {"Review": ["=SUM(A1) is shown", "Fine by me"], "Liked": [0, 1]}

@@ -1,0 +1,155 @@
+import json
+
+import numpy as np
+import pytest
+
+import textgraft
+from textgraft import UserError, augment, configs, data, launch
+from textgraft.trainers.classifier.inputs import Recipe
+from textgraft.trainers.generators import provider
+from textgraft.trainers.offline import edit, label_filter
+from textgraft.trainers.offline.copy import Copy
+from textgraft.trainers.offline.edit import Copier
+
+
+@pytest.fixture(scope="module")
+def config(toy_model, toy_reviews):
+    settings = {
+        "data.name": toy_reviews,
+        "generator.name": toy_model,
+        "generator.steps": 2,
+        "generator.hidden": 8,
+        "train.batch_size": 8,
+        "train.steps": 30,
+        "train.eval_every": 30,
+    }
+
+    def make(model, method, **changes):
+        own = {"model.name": model or toy_model, "augment.method": method}
+        own["train.learning_rate"] = 0.003 if model else 0.02
+        changes = {key.replace("__", "."): value for key, value in changes.items()}
+        return configs.load("baseline_sst2", settings | own | changes)
+
+    return make
+
+
+def recipe(config):
+    return Recipe(config, data.load_splits(config.data, config.seed).train)
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [(None, "randmix+cbert+smoothing"), ("cnn", "cbert"), ("lstm", "contextual_label")],
+)
+def test_a_chain_trains_from_a_config_and_the_run_predicts(config, tmp_path, model, method):
+    # The toy LM guesses at random, so smoothing must leave most of each word.
+    settings = config(model, method, **({} if model else {"augment__options__one_hot": 0.9}))
+    results = textgraft.train(settings, tmp_path / "run")
+    assert results["test"]["accuracy"] > 0.9
+    assert results["train"]["synthetic_rows"] == 240 * ("cbert" in method)
+
+    moved, out = (tmp_path / "run" / "model").rename(tmp_path / "moved"), tmp_path / "out.jsonl"
+    assert (
+        launch.main(["predict", str(moved), f"{settings.data.name}/dev.tsv", f"--out={out}"]) == 0
+    )
+    rows = list(map(json.loads, out.read_text().splitlines()))
+    assert (
+        np.mean([row["prediction"] == row["label"] for row in rows]) == results["dev"]["accuracy"]
+    )
+    loss = -np.mean([np.log(row["prediction_probs"][row["label"]]) for row in rows])
+    assert loss == pytest.approx(results["dev"]["loss"], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "method"), [(None, "ssmix"), (None, "tmix"), ("cnn", "embedmix")]
+)
+def test_a_mixing_method_trains(config, tmp_path, caplog, model, method):
+    with caplog.at_level("INFO", "textgraft"):
+        results = textgraft.train(config(model, method), tmp_path)
+    assert caplog.text.count("augmented: ") == 3
+    assert results["test"]["accuracy"] > 0.9
+    assert (results["train"]["synthetic_rows"], results["train"]["unchanged_rows"]) == (240, 0)
+    if method == "tmix":  # The papers' second stage goes on from the first one's classifier.
+        second = {"model__keep_head": True, "train__learning_rate": 1e-30, "train__steps": 1}
+        again = textgraft.train(config(tmp_path / "model", "none", **second), tmp_path / "again")
+        assert again["test"]["loss"] == pytest.approx(results["test"]["loss"], rel=1e-5)
+        with pytest.raises(UserError, match="cannot be kept"):
+            textgraft.train(config(None, "none", **second), tmp_path / "headless")
+
+
+def test_a_judge_rules_out_the_copies_whose_words_belong_to_another_label(
+    config, toy_model, monkeypatch
+):
+    monkeypatch.setattr(label_filter, "_FEWEST_STEPS", 40)
+    settings = config("cnn", "eda_swap", generator__judge=toy_model)
+    rows = data.load_splits(settings.data, 0).train
+    judge = label_filter.Judging(recipe(settings).generators, toy_model)
+    copies = [Copy(0, 0, texts, label) for texts in rows.texts[:2] for label in np.eye(2)]
+    assert [copy.problem is None for copy in judge(copies)] == [True, False, False, True]
+
+    def reversing(self, copies):
+        for copy in copies:
+            labels = copy.labels[:: -1 if copy.row < 10 else 1]
+            yield copy._replace(texts=(copy.texts[0] + " the",), labels=labels)
+
+    monkeypatch.setattr(edit.Editing, "__call__", reversing)
+    prepared = recipe(settings)
+    prepared.prepare()
+    assert prepared.copies == {"that the judge disagrees with": 10, "kept": 30}
+
+
+def test_copies_for_another_vocabulary_are_made_once_and_take_turns(config, monkeypatch):
+    settings = config("cnn", "mlm", generator__copies=2)
+    _, feed = recipe(settings).prepare()
+    assert (feed.rows, len(feed.corpus)) == (40, 120)
+    for step, first in ((0, 40), (5, 80), (10, 40)):
+        batch = feed(step)
+        assert first in set(batch.donor.row - batch.row) <= {0, first}
+    assert all(feed.corpus.tokenizer.unknown_id not in row.tokens[0] for row in feed.corpus.rows)
+    monkeypatch.delattr(Copier, "__call__")
+    assert recipe(settings).prepare()[1].corpus.texts == feed.corpus.texts
+
+
+def test_a_generator_sees_the_runs_training_rows_only(config, monkeypatch):
+    settings, seen = config(None, "cbert", data__shots=3), []
+
+    def record(start, shell, corpus, *rest):
+        seen.extend(corpus.texts)
+        return start()
+
+    monkeypatch.setattr(provider, "fit_model", record)
+    recipe(settings).prepare()
+    assert seen == list(data.load_splits(settings.data, 0).train.texts) and len(seen) == 6
+
+
+def test_smoothing_feeds_a_cnn_that_shares_the_vocabulary_and_patience_stops_it(
+    config, toy_model, tmp_path
+):
+    changes = {"train__patience": 2, "train__eval_every": 1, "train__learning_rate": 1e-30}
+    results = textgraft.train(
+        config("cnn", "smoothing", model__tokenizer=toy_model, **changes), tmp_path
+    )
+    assert (results["best_step"], results["steps"]) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "message"),
+    [
+        ("cnn", "smoothing", "must share a vocabulary"),
+        ("cnn", "cbert+randmix", "Put that method first"),
+        (None, "smoothing+cbert", "cannot follow smoothing"),
+        ("cnn", "tmix", "no hidden layers"),
+        ("cnn", "ssmix+cbert", "has to run ahead of training"),
+    ],
+)
+def test_a_chain_that_cannot_work_is_refused_before_any_fitting(
+    config, monkeypatch, model, method, message
+):
+    monkeypatch.delattr(provider, "fit_model")
+    with pytest.raises(UserError, match=message):
+        recipe(config(model, method))
+
+
+def test_a_config_with_a_method_takes_no_second_augmentation(config, tmp_path):
+    with pytest.raises(UserError, match='must have the method "none"'):
+        textgraft.train(config(None, "randmix"), tmp_path, augmentation=augment.duplicate())

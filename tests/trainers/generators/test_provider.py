@@ -1,0 +1,71 @@
+import jax
+import numpy as np
+import pytest
+import reference
+from transforms import augmented
+
+import textgraft
+from textgraft import UserError, augment, configs, data
+from textgraft.trainers.loop.loader import Feed
+
+WORDS = ["good", "bad", "plot", "cast"]
+LABELS = ["bad", "plot", "cast", "good"]  # Words that are trained, and so stay apart as names.
+TEXTS = [f"film was {word}" for word in WORDS] * 8
+
+
+def fit(method, model, texts=TEXTS, **settings):
+    defaults = {"name": model, "batch_size": 31, "steps": 250, "learning_rate": 0.01, "hidden": 16}
+    config = configs.GeneratorConfig(**defaults | settings)
+    return textgraft.fit(method, texts, LABELS * (len(texts) // 4), config=config)
+
+
+@pytest.mark.parametrize("method", ["cbert", "bert_prepend", "bert_expand", "contextual_label"])
+def test_a_fitted_model_fills_in_the_word_that_only_the_label_gives_away(toy_model, method):
+    model = fit(method, toy_model)
+    assert model.classes == tuple(sorted(LABELS))
+    labels = [model.classes.index(label) for label in LABELS]
+    corpus = data.encode(["film was film"] * 4, labels, model.tokenizer, protect=["film was"])
+    fill = augment.contextual if method == "contextual_label" else augment.cbert
+    batch = augmented(fill(model, rate=1, top_k=1), corpus.batch(np.arange(4)))
+    assert data.render(corpus, batch) == TEXTS[:4]
+
+
+def test_fitting_resumes_and_is_cached_by_data_and_settings(toy_model, tmp_path, monkeypatch):
+    whole, batch, fed = fit("cbert", toy_model, TEXTS * 4, steps=20), Feed.__call__, []
+
+    def interrupting(self, step):
+        fed.append(step)
+        if fed.count(15) == 1 and step == 15:
+            raise KeyboardInterrupt
+        return batch(self, step)
+
+    monkeypatch.setenv("TEXTGRAFT_CACHE", str(tmp_path))
+    monkeypatch.setattr(Feed, "__call__", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        fit("cbert", toy_model, TEXTS * 4, steps=20)
+    for _ in ("resumed", "cached"):
+        reference.assert_same(
+            *map(jax.tree.leaves, (fit("cbert", toy_model, TEXTS * 4, steps=20), whole))
+        )
+    assert [step for step in fed if step > 1] == [*range(2, 16), *range(10, 20)]
+
+    fit("cbert", toy_model, TEXTS[::-1] * 4, steps=20)
+    assert len(list(tmp_path.glob("generators/*/generator.json"))) == 2
+
+
+def test_the_lstm_is_pretrained_on_plain_text_too(tmp_path):
+    (tmp_path / "text.txt").write_text(
+        "A well @-@ known zebra ran. Rare.\n" + "A well @-@ known zebra <unk> .\n" * 3
+    )
+    model = fit("contextual", None, text=str(tmp_path), steps=2)
+    assert {"zebra", "well-known", "film"} <= set(model.tokenizer.written)
+    assert not {"rare", "<unk>"} & set(model.tokenizer.written) and model.classes == ()
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "message"),
+    [("mlm", {}, "method to fit"), ("contextual", {"text": "absent.txt"}, "no text absent.txt")],
+)
+def test_mistakes_are_named(toy_model, method, settings, message):
+    with pytest.raises(UserError, match=message):
+        fit(method, toy_model, **settings)

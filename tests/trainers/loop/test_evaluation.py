@@ -1,0 +1,33 @@
+import jax
+import numpy as np
+import pytest
+import toys
+
+from textgraft import models
+from textgraft.trainers.loop.evaluation import Evaluator, macro_f1
+from textgraft.trainers.runtime.devices import Devices
+
+
+@pytest.mark.parametrize(("devices", "rows"), [(1, 501), (4, 501), (4, 3)])
+def test_every_row_counts_once(toy_model, toy_tokenizer, devices, rows):
+    corpus = toys.random_corpus(toy_tokenizer, rows=rows)
+    model = jax.tree.map(
+        lambda x: x * 15 if x.ndim > 1 else x, models.load_classifier(toy_model, 3)
+    )
+    batch = corpus.batch(np.arange(rows))
+    expected = jax.jit(type(model).__call__)(
+        model, batch.ids, batch.segments, models.Layout.padded(batch.mask)
+    )
+
+    evaluate = Evaluator(Devices(jax.devices()[:devices]))
+    np.testing.assert_allclose(evaluate.logits(model, corpus), expected, atol=1e-4)
+    scores = evaluate(model, corpus)
+    assert scores["rows"] == rows
+    assert scores["accuracy"] == np.mean(
+        np.argmax(expected, 1) == batch.labels.argmax(1), dtype=float
+    )
+
+
+def test_macro_f1_is_the_mean_over_classes_that_occur():
+    truth, guess = np.array([0, 0, 0, 1, 5]), np.array([0, 0, 1, 1, 1])
+    assert macro_f1(truth, guess) == pytest.approx((4 / 5 + 2 / 4 + 0) / 3)

@@ -1,0 +1,37 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from textgraft.configs import TrainConfig
+from textgraft.trainers.loop.optimiser import adamw, schedule
+
+
+@pytest.mark.parametrize(
+    ("rising", "decay", "rates"),
+    [
+        (2, True, [4, 8, 12, 9, 6, 3]),
+        (0, True, [12, 6]),
+        (1, False, [6, 12, 12]),
+        (11, True, [1, 2, 3]),
+    ],
+)
+def test_the_rate_rises_then_falls_or_stays(rising, decay, rates):
+    rate = schedule(12, len(rates), rising, decay)
+    np.testing.assert_allclose(rate(jnp.arange(len(rates))), rates)
+
+
+@pytest.mark.parametrize(("settings", "first"), [({"warmup": 0.34}, 4), ({"warmup_steps": 1}, 6)])
+def test_the_warm_up_is_a_share_or_a_count(settings, first):
+    optimiser, weights = adamw(TrainConfig(learning_rate=12, **settings), 6), jnp.ones(1)
+    updates, _ = optimiser.update(weights, optimiser.init(weights), weights)
+    np.testing.assert_allclose(updates, -first, rtol=1e-4)
+
+
+def test_gradients_are_clipped_and_only_matrices_decay():
+    config = TrainConfig(learning_rate=1, warmup=0, weight_decay=0.5, clip_norm=1e-8)
+    weights = {"matrix": jnp.ones((1, 1)), "bias": jnp.ones(2)}
+    gradients = {"matrix": jnp.zeros((1, 1)), "bias": jnp.array([7.0, 0.0])}
+    optimiser = adamw(config, steps=1)
+    updates, _ = optimiser.update(gradients, optimiser.init(weights), weights)
+    np.testing.assert_allclose(updates["matrix"], [[-0.5]])
+    np.testing.assert_allclose(updates["bias"], [-0.5, 0], rtol=1e-4)  # Clipped to Adam's epsilon.

@@ -1,9 +1,0 @@
-import jax
-
-from textgraft.trainers import workdir
-
-
-def test_a_library_with_no_metadata_is_left_out_of_the_versions(monkeypatch):
-    monkeypatch.setattr(workdir, "_LIBRARIES", ("never-installed", "jax"))
-    versions = workdir.versions()
-    assert versions.keys() == {"python", "jax"} and versions["jax"] == jax.__version__

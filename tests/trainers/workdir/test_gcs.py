@@ -1,0 +1,125 @@
+"""gs:// workdirs, on a file system in memory that stands in for Cloud Storage."""
+
+import json
+from typing import ClassVar
+
+import fsspec
+import pytest
+from fsspec.implementations.memory import MemoryFileSystem
+
+import textgraft
+from textgraft import UserError, configs, launch
+from textgraft.trainers.workdir import gcs
+
+URL = "gs://bucket/runs/one"
+
+
+class Preempted(BaseException):
+    pass
+
+
+class Store(MemoryFileSystem):
+    """Stops the run at the upload of a file whose path has `fatal` in it."""
+
+    cachable = False
+    store: ClassVar = {}
+    pseudo_dirs: ClassVar = [""]
+    fatal = None
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("gs://"))
+
+    def put_file(self, local, remote, **options):
+        if self.fatal and self.fatal in remote:
+            raise Preempted
+        self.pipe_file(remote, fsspec.open(local).open().read())
+
+
+@pytest.fixture
+def store(monkeypatch):
+    real = fsspec.filesystem
+    monkeypatch.setattr(Store, "store", {})
+    monkeypatch.setattr(
+        fsspec, "filesystem", lambda kind, **options: Store() if kind == "gs" else real(kind)
+    )
+    return Store()
+
+
+@pytest.fixture
+def config(toy_model, toy_reviews):
+    settings = {"train.steps": 6, "train.eval_every": 2, "train.batch_size": 8}
+    return configs.load(
+        "baseline_sst2", {"model.name": toy_model, "data.name": toy_reviews, **settings}
+    )
+
+
+def test_a_run_stopped_in_mid_upload_ends_as_a_local_one_and_predicts(
+    store, config, toy_reviews, tmp_path, monkeypatch, caplog
+):
+    local = textgraft.train(config, tmp_path / "local")
+    with monkeypatch.context() as patch, pytest.raises(Preempted):
+        patch.setattr(Store, "fatal", "checkpoints/4/notes")
+        textgraft.train(config, URL)
+    assert store.find(f"{URL}/checkpoints/4")
+
+    monkeypatch.setenv("TEXTGRAFT_CACHE", str(tmp_path / "another machine"))
+    with caplog.at_level("INFO", "textgraft"):
+        results = textgraft.train(config, URL)
+    assert "Resuming from step 2 " in caplog.text
+    assert (results["history"], results["test"]) == (local["history"], local["test"])
+    assert json.loads(store.cat(f"{URL}/results.json")) == results == textgraft.train(config, URL)
+    weights = "model/model.safetensors"
+    assert store.cat(f"{URL}/{weights}") == (tmp_path / "local" / weights).read_bytes()
+
+    # Nothing stale stays in the bucket, and no copy on this machine.
+    listed = json.loads(store.cat(f"{URL}/files.json"))["files"]
+    assert {name.partition("/one/")[2] for name in store.find(URL)} == {*listed, "files.json"}
+    assert not any((tmp_path / "another machine").glob("workdirs/*/"))
+
+    for name, workdir in {"a.csv": URL, "b.csv": tmp_path / "local"}.items():
+        arguments = ["predict", workdir, toy_reviews / "test.tsv", "--out", tmp_path / name]
+        assert launch.main(list(map(str, arguments))) == 0
+    assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
+
+
+def test_messages_name_the_bucket(store, config, tmp_path, capsys):
+    with gcs.working_copy(URL) as local:
+        (local / "run.json").write_text('{"format": 1, "kind": "scan"}')
+        with pytest.raises(UserError, match=f"Another run is using {URL}"):
+            textgraft.train(config, URL)
+    with pytest.raises(UserError, match=f"^{URL} holds a different run"):
+        textgraft.train(config, URL)
+    assert launch.main(["predict", URL, "rows.csv", "--out", str(tmp_path / "out.csv")]) == 2
+    assert URL in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("thesis.tex", b"mine", "holds other files"),
+        ("files.json", b"[1", "damaged or not textgraft's"),
+        ("files.json", b'{"format": 1, "files": {"../x": [1, 1]}}', "damaged or not textgraft's"),
+        ("files.json", b'{"format": 99, "files": {}}', "newer textgraft"),
+    ],
+)
+def test_a_folder_that_is_not_ours_is_left_alone(store, config, name, content, message):
+    store.pipe_file(f"{URL}/{name}", content)
+    with pytest.raises(UserError, match=message):
+        textgraft.train(config, URL)
+    assert list(store.cat(URL, recursive=True, on_error="omit").values()) == [content]
+
+
+def test_a_bucket_that_cannot_be_written_to_is_found_before_any_work(store, monkeypatch):
+    def forbidden(*_, **__):
+        raise OSError("Forbidden")
+
+    monkeypatch.setattr(Store, "pipe_file", forbidden)
+    with pytest.raises(UserError, match=f"Cannot use {URL} .*Forbidden"), gcs.working_copy(URL):
+        pytest.fail("The work began.")
+
+
+@pytest.mark.parametrize("workdir", ["s3://bucket/run", "gs://bucket", "gs://bucket/"])
+def test_other_addresses_are_not_taken_for_folders(workdir):
+    with pytest.raises(UserError, match="a local folder or gs://BUCKET/FOLDER"):
+        gcs.address(workdir)

@@ -1,0 +1,1 @@
+"""Trains a classifier with one of the learners, saves it, and predicts with it."""

@@ -1,0 +1,168 @@
+"""`launch.py augment` from Python: on a list, a pandas DataFrame or a Hugging Face dataset."""
+
+import logging
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ...configs.schema import GeneratorConfig
+from ...data import ParserConfig
+from ...data.corpus import as_rows
+from ...data.files.options import Reading
+from ...data.files.provenance import COLUMNS
+from ...data.files.tables import Table, class_names
+from ...errors import UserError
+from .files import Export, Made
+from .oversampling import Request
+
+log = logging.getLogger(__name__)
+
+
+def augment_data(
+    data: Any,
+    labels: Iterable[Any] | None = None,
+    *,
+    method: str,
+    n: int = 1,
+    seed: int = 0,
+    options: Mapping[str, Any] | None = None,
+    balance: bool | int = False,
+    originals: bool = True,
+    protect: Sequence[str | re.Pattern[str]] = (),
+    protect_negations: bool = False,
+    text_column: str | None = None,
+    pair_column: str | None = None,
+    label_column: str | None = None,
+    generator: GeneratorConfig | None = None,
+    parser: ParserConfig | None = None,
+) -> Any:
+    """Returns the rows and then their copies, with `method`, `source_row`, `donor_row` and
+    `label_probs`: a DataFrame or dataset for one, and otherwise a list of dicts.
+
+    Args:
+        data: Strings or pairs of strings; or a DataFrame or dataset, which holds its labels.
+        labels: One for each string.
+        method: A name from `launch.py list`, or several joined by "+".
+        n: Copies of each row. Those that stay equal to a row after redraws are left out.
+        options: The methods' keyword arguments; "method.option" where several share a name.
+        balance: In the place of `n`, tops each class up to the largest, or to so many rows.
+        originals: Whether the result starts with the rows themselves.
+        protect: Phrases, matched as whole words in any case, and patterns. No method edits them.
+        protect_negations: Also protects "not", "never", "didn't" and the like.
+    """
+    kind = (
+        _DataFrame
+        if _is(data, "pandas", "DataFrame")
+        else _Dataset
+        if _is(data, "datasets", "Dataset")
+        else None
+    )
+    if kind is not None and labels is not None:
+        raise UserError("A DataFrame or dataset holds its own labels. Name them with label_column.")
+    columns = kind.columns(data) if kind else _listed(data, labels)
+    if not any(columns.values()):
+        raise UserError("There are no rows to augment.")
+    request = Request(
+        method=method,
+        n=n,
+        balance=balance,
+        seed=seed,
+        options=options or {},
+        protect=protect,
+        protect_negations=protect_negations,
+        generator=generator or GeneratorConfig(),
+        parser=parser or ParserConfig(),
+    )
+    reading = Reading(
+        text_column=text_column, pair_column=pair_column, label_column=label_column, training=False
+    )
+    export = Export(Table("The data", columns), reading, request)
+    made = [
+        row._replace(label_probs=export.dense(row.label_probs)) for row in export.rows(originals)
+    ]
+    summary = export.expansion.summary
+    short = summary.unchanged or summary.duplicate or summary.filtered
+    log.log(logging.WARNING if short else logging.INFO, summary)
+    if kind:
+        return kind.rebuilt(data, export, made)
+    return [dict(zip([*columns, *COLUMNS], export.cells(row), strict=True)) for row in made]
+
+
+def _is(data: Any, library: str, name: str) -> bool:
+    """Neither library is imported here: whoever has one of its objects has done that."""
+    return library in sys.modules and isinstance(data, getattr(sys.modules[library], name))
+
+
+def _listed(data: Any, labels: Iterable[Any] | None) -> dict[str, list[Any]]:
+    if isinstance(data, str | Mapping) or not isinstance(data, Iterable):
+        raise UserError(
+            "augment_data takes a list of texts, a DataFrame, or one split of a dataset, "
+            f"not a {type(data).__name__}."
+        )
+    rows = as_rows(list(data))
+    columns = dict(zip(("text", "text_pair"), map(list, zip(*rows, strict=True)), strict=False))
+    if labels is not None:
+        columns["label"] = list(map(_plain, labels))
+        if len(columns["label"]) != len(rows):
+            raise UserError(f"There are {len(rows)} texts, but {len(columns['label'])} labels.")
+    return columns
+
+
+def _plain(label: Any) -> Any:
+    """NumPy's and pandas' values as Python's."""
+    if "pandas" in sys.modules and label is sys.modules["pandas"].NA:
+        return None
+    return label.tolist() if hasattr(label, "tolist") else label
+
+
+def _new_columns(export: Export, made: list[Made]) -> dict[str, list[Any]]:
+    rows, names = list(map(export.cells, made)), [*export.table.columns, *COLUMNS]
+    return {
+        name: [row[names.index(name)] for row in rows] for name in (*export.text_columns, *COLUMNS)
+    }
+
+
+class _DataFrame:
+    @staticmethod
+    def columns(frame: Any) -> dict[str, list[Any]]:
+        if len(set(map(str, frame.columns))) < len(frame.columns):
+            raise UserError("The DataFrame has two columns of one name. Rename one of them.")
+        cells = frame.astype(object).where(frame.notna(), None)
+        return {str(name): cells[name].tolist() for name in frame.columns}
+
+    @staticmethod
+    def rebuilt(frame: Any, export: Export, made: list[Made]) -> Any:
+        """Rows are taken from `frame`, so that its columns keep their types."""
+        names = {str(name): name for name in frame.columns}
+        result = frame.iloc[[row.source_row for row in made]].reset_index(drop=True)
+        if export.label_column:
+            label = names[export.label_column]
+            result[label] = frame[label].iloc[[row.labelled_like for row in made]].array
+        for name, cells in _new_columns(export, made).items():
+            result[names.get(name, name)] = cells
+        kinds = {names[name]: frame[names[name]].dtype for name in export.text_columns}
+        strings = {
+            name: kind for name, kind in kinds.items() if kind.name in ("object", "str", "string")
+        }
+        return result.astype(strings | {"source_row": "int64", "donor_row": "Int64"})
+
+
+class _Dataset:
+    @staticmethod
+    def columns(dataset: Any) -> dict[str, list[Any]]:
+        columns = dataset.to_dict()
+        for name, feature in dataset.features.items():
+            if hasattr(feature, "names"):
+                columns[name] = class_names(columns[name], feature.names)
+        return columns
+
+    @staticmethod
+    def rebuilt(dataset: Any, export: Export, made: list[Made]) -> Any:
+        columns = dataset.to_dict()
+        result = {name: [cells[row.source_row] for row in made] for name, cells in columns.items()}
+        if label := export.label_column:
+            result[label] = [columns[label][row.labelled_like] for row in made]
+        built = type(dataset).from_dict(result | _new_columns(export, made))
+        kept = {n: f for n, f in dataset.features.items() if n not in export.text_columns}
+        return built.cast(type(built.features)({**built.features, **kept}))

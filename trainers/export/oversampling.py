@@ -1,0 +1,185 @@
+"""More rows from labelled texts: which copies to make and to keep, and a count of the rest."""
+
+import collections
+import dataclasses
+import itertools
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+from tqdm import tqdm
+
+from ... import data
+from ...augment import registry
+from ...augment.generative.filters import DUPLICATE, UNCHANGED
+from ...configs.schema import GeneratorConfig
+from ...data.corpus import as_patterns
+from ...data.examples import HIDDEN, Examples
+from ...data.sampling import class_ranks
+from ...errors import UserError
+from ..generators.provider import Generators
+from ..offline.copy import Copy
+from ..offline.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
+
+MAX_COPIES = 1000
+DRAWS = 8
+"""The most draws for one copy."""
+
+_CHUNK_COPIES = 8192
+
+NEGATIONS = re.compile(
+    r"(?i)\b(?:no|not|never|none|nothing|nobody|nowhere|neither|nor|without|cannot|hardly|barely"
+    r"|scarcely|\w*n['’]t|(?:do|does|did|is|are|was|were|has|have|had|ca|wo|ai|could|would|should)nt)\b"
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Request:
+    """What to make. `augment_data` describes the fields."""
+
+    method: str
+    n: int = 1
+    balance: bool | int = False
+    seed: int = 0
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    protect: Sequence[str | re.Pattern[str]] = ()
+    protect_negations: bool = False
+    generator: GeneratorConfig = dataclasses.field(default_factory=GeneratorConfig)
+    parser: data.ParserConfig = dataclasses.field(default_factory=data.ParserConfig)
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.n, int | np.integer) and 1 <= self.n <= MAX_COPIES):
+            raise UserError(
+                f"n, the copies of a row, must be from 1 to {MAX_COPIES}, not {self.n}."
+            )
+        if not 0 <= self.seed < 2**32 or self.balance < 0:
+            raise UserError("The seed must be from 0 to 2³² - 1, and balance not negative.")
+        as_patterns(self.protect)
+        registry.steps(self.method, self.options)
+
+
+@dataclasses.dataclass
+class Summary:
+    """Counts of copies, and then of input rows."""
+
+    made: int = 0
+    unchanged: int = 0
+    duplicate: int = 0
+    filtered: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    unparsed: int = 0
+    over_long: int = 0
+    unlabelled: int = 0
+
+    def __str__(self) -> str:
+        filtered = "".join(f", {count} {why}" for why, count in sorted(self.filtered.items()))
+        return (
+            f"Made {self.made} rows. Left out after {DRAWS} draws: {self.unchanged} unchanged, "
+            f"{self.duplicate} duplicate{filtered}.\nInput rows: {self.unparsed} unparsed, "
+            f"{self.over_long} over-long (the model read them in windows), "
+            f"{self.unlabelled} unlabelled (not augmented)."
+        )
+
+
+class Expansion:
+    """Checks a request at once, and makes its copies as they are read.
+
+    `only` limits the work to some rows, whose copies are those that the whole job would make.
+    """
+
+    def __init__(self, examples: Examples, request: Request, only: int | None = None) -> None:
+        self.request, self.summary = (
+            request,
+            Summary(unlabelled=int(np.sum(examples.labels == HIDDEN))),
+        )
+        self.rows = (
+            examples.select(np.flatnonzero(examples.labels != HIDDEN))
+            if self.summary.unlabelled
+            else examples
+        )
+        self.quotas = _quotas(self.rows, request)
+        if only is not None:
+            wanted = np.flatnonzero(self.quotas)
+            self.quotas[np.setdiff1d(wanted, wanted[:: max(1, len(wanted) // only)][:only])] = 0
+        steps = registry.steps(request.method, request.options)
+        needs = [step.method.need for step in steps if step.method.need]
+        generators = Generators(request.generator, self.rows, request.seed, needs)
+        protect = [*request.protect, *[NEGATIONS] * request.protect_negations]
+        self.pipeline = Pipeline(generators, steps, request.parser, protect)
+
+    def __iter__(self) -> Iterator[Copy]:
+        """Copies in the order of their sources. Row numbers count all the rows that were given."""
+        if not self.quotas.any():
+            return
+        known, positions = set(self.rows.texts), self.rows.positions
+        size = max(1, _CHUNK_COPIES // self.quotas.max())
+        with tqdm(
+            total=int(self.quotas.sum()), desc="Augmenting", unit="row", delay=2, leave=False
+        ) as bar:
+            for start in range(0, len(self.rows), size):
+                chunk = np.arange(start, min(start + size, len(self.rows)))
+                for copy in self._distinct(np.repeat(chunk, self.quotas[chunk]), known, bar):
+                    donor = None if copy.donor is None else int(positions[copy.donor])
+                    yield copy._replace(row=int(positions[copy.row]), donor=donor)
+        self.summary.unparsed, self.summary.over_long = self.pipeline.input_counts()
+        if not self.summary.made:
+            log.warning(f"{self.request.method} changed no row with these settings.")
+
+    def _distinct(
+        self, jobs: Int[np.ndarray, " job"], known: set[tuple[str, ...]], bar: tqdm
+    ) -> Iterator[Copy]:
+        """Redraws a copy that is ruled out, or equals an input row or a copy of its own source."""
+        kept: dict[int, dict[tuple[str, ...], Copy]] = collections.defaultdict(dict)
+        numbers = np.arange(len(jobs)) - np.searchsorted(jobs, jobs)
+        failed: list[Copy] = []
+        for draw in range(DRAWS):
+            if not len(jobs):
+                break
+            made = []
+            for copy in self.pipeline(jobs, numbers):
+                made.append(self._within_class(copy) if self.request.balance else copy)
+                bar.update(draw == 0)
+            failed = [
+                copy
+                for copy in sorted(made, key=lambda copy: (copy.row, copy.number))
+                if copy.problem
+                or copy.texts in known
+                or kept[copy.row].setdefault(copy.texts, copy) is not copy
+            ]
+            jobs = np.array([copy.row for copy in failed], int)
+            numbers = np.array([copy.number + MAX_COPIES for copy in failed], int)
+        reasons = collections.Counter(self.pipeline.fault(copy) or DUPLICATE for copy in failed)
+        self.summary.unchanged += reasons.pop(UNCHANGED, 0)
+        self.summary.duplicate += reasons.pop(DUPLICATE, 0)
+        self.summary.filtered += reasons
+        self.summary.made += sum(map(len, kept.values()))
+        return itertools.chain.from_iterable(kept[row].values() for row in sorted(kept))
+
+    def _within_class(self, copy: Copy) -> Copy:
+        """A copy whose soft label has tipped would top up the wrong class."""
+        if copy.labels[self.rows.labels[copy.row]] > copy.labels.max() - 1e-6:
+            return copy
+        return copy._replace(problem=copy.problem or "of another class")
+
+
+def _quotas(rows: Examples, request: Request) -> Int[np.ndarray, " row"]:
+    """The copies to make of each row. To top a class up, its rows take turns in a seeded order."""
+    if not request.balance:
+        return np.full(len(rows), request.n)
+    sizes = np.bincount(rows.labels, minlength=len(rows.classes))
+    target = sizes.max() if request.balance is True else request.balance
+    each, extra = np.divmod(np.maximum(target - sizes[rows.labels], 0), sizes[rows.labels])
+    quotas = each + (class_ranks(rows, np.random.default_rng(request.seed)) < extra)
+    if quotas.max() > MAX_COPIES:
+        name = rows.classes[rows.labels[quotas.argmax()]]
+        raise UserError(
+            f"To reach {target} rows, {name!r} would need over {MAX_COPIES} copies of a row. "
+            "Give a lower target with --balance-to."
+        )
+    if not quotas.any():
+        log.warning(f"Every class has {target} rows or more, so there is nothing to top up.")
+    return quotas

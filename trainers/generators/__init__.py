@@ -1,0 +1,1 @@
+"""Loads or fits the models that methods need."""

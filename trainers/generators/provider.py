@@ -1,0 +1,314 @@
+"""Gives each method what it needs: a language model fitted on a run's rows, or synonyms."""
+
+import collections
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from numpy.typing import ArrayLike
+
+from ... import data
+from ...augment.batch import Role
+from ...augment.registry import METHODS, Need, Part, Step
+from ...configs.schema import BERT_BASE, GeneratorConfig, TrainConfig
+from ...data.corpus import as_probabilities, as_rows
+from ...data.sources.plain_text import read_sentences
+from ...data.vocabulary import WordTokenizer, words_of
+from ...errors import UserError, unknown
+from ...models import ConditionalLM, ContextLM, MaskedLM, load_masked_lm
+from ...models.encoders.load import checked_tokenizer, masked_lm_shell
+from ...models.encoders.names import FAMILIES
+from ...models.hf.hub import model_digest, read_config
+from ...models.language import text_room
+from ...storage import digest
+from ..loop.objectives import Filling
+from .cached_fit import fit_model
+
+log = logging.getLogger(__name__)
+
+_MAX_LENGTH = 128
+_VOCABULARY = 30_000
+_LEAST_COUNT = 3  # Of a word that only the pretraining text has.
+_LEARNING_RATES = {"embedding": 5e-5, "prepend": 5e-5, "expand": 1.5e-4}
+_PRETRAINED: dict[str, tuple[Sequence[str], str | None]] = {
+    "masked": (list(FAMILIES), None),
+    "causal": (["gpt2"], "openai-community/gpt2"),
+    "denoising": (["bart"], "facebook/bart-base"),
+    "translating": (["t5", "marian"], "google/flan-t5-base"),
+}
+"""For each kind of need, the types of model that meet it, and the default."""
+
+Texts = Sequence[tuple[str, ...]]
+
+
+def fit(
+    method: str,
+    texts: Sequence[str] | Sequence[tuple[str, ...]],
+    labels: ArrayLike,
+    *,
+    classes: Sequence[str] | None = None,
+    config: GeneratorConfig | None = None,
+    seed: int = 0,
+) -> ConditionalLM | ContextLM:
+    """Fits the model that `augment.cbert` or `augment.contextual` takes, or finds it in the cache.
+
+    Args:
+        method: cbert, bert_prepend, bert_expand, contextual or contextual_label.
+        texts: Strings, or pairs of strings.
+        labels: Class numbers from 0, rows of probabilities, or names. The model's `classes` has
+            the names in the order of their numbers, which by default is alphabetical.
+        classes: The name of each class number.
+    """
+    needs = {
+        name: row.need
+        for name, row in METHODS.items()
+        if row.need and row.need.fitted and not row.writes
+    }
+    if method not in needs:
+        raise unknown("method to fit", method, needs)
+    rows, values = as_rows(texts), np.asarray(labels)
+    if values.ndim == 1 and values.dtype.kind not in "iuf":
+        names = list(map(str, values))
+        classes = classes or sorted(set(names))
+        for name in sorted(set(names) - set(classes)):
+            raise unknown("class", name, classes)
+        values = np.array([list(classes).index(name) for name in names])
+    soft = as_probabilities(values, len(classes) if classes else None, len(rows))
+    names = list(classes or map(str, range(soft.shape[1])))
+    examples = data.Examples(
+        rows, soft.argmax(axis=1), tuple(names), np.arange(len(rows)), len(rows), soft=soft
+    )
+    generators = Generators(config or GeneratorConfig(), examples, seed, [needs[method]])
+    return generators.model(needs[method])
+
+
+def _model_types(needs: Sequence[Need]) -> list[str]:
+    """The types of pretrained model that meet any of these needs."""
+    kinds = dict.fromkeys(need.kind for need in needs if need.kind in _PRETRAINED)
+    return [name for kind in kinds for name in _PRETRAINED[kind][0]]
+
+
+def suited(config: GeneratorConfig, steps: Sequence[Step]) -> GeneratorConfig:
+    """Settings that are meant for several methods, without those that these cannot use."""
+    needs = [step.method.need for step in steps if step.method.need]
+    if config.name and read_config(config.name)["model_type"] not in _model_types(needs):
+        config = dataclasses.replace(config, name=None)
+    if Need("causal") not in needs:
+        config = dataclasses.replace(config, endpoint=None, endpoint_model=None)
+    if not any(need.kind == "recurrent" for need in needs):
+        lstm = ("text", "pretraining_epochs", "hidden")
+        config = dataclasses.replace(config, **{k: getattr(GeneratorConfig, k) for k in lstm})
+    if not any(step.method.adds and not step.method.control for step in steps):
+        config = dataclasses.replace(config, judge=None)
+    return config
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Generators:
+    """The models of one set of rows. They see no others.
+
+    Attributes:
+        needs: Those of a whole chain. `config.name` must suit one of them.
+        masked: The masked LM, unless the config names one.
+        load: Gives a masked LM that is to stay frozen, so a caller may keep one for many runs.
+    """
+
+    config: GeneratorConfig
+    rows: data.Examples
+    seed: int
+    needs: Sequence[Need]
+    masked: str = BERT_BASE
+    load: Callable[[str], MaskedLM] = load_masked_lm
+
+    def __post_init__(self) -> None:
+        if self.config.name and (types := _model_types(self.needs)):
+            read_config(self.config.name, types)
+        if self.config.endpoint and Need("causal") not in self.needs:
+            raise UserError("Only gpt3mix can use generator.endpoint.")
+
+    def name(self, kind: str) -> str:
+        """The pretrained model for a kind of need."""
+        types, default = _PRETRAINED[kind]
+        if self.config.name and read_config(self.config.name)["model_type"] in types:
+            return self.config.name
+        return default or self.masked
+
+    @functools.cached_property
+    def rows_digest(self) -> str:
+        return digest([list(self.rows.texts), self.rows.probabilities.tolist(), self.rows.classes])
+
+    def tokenizer(self, need: Need | None) -> data.Tokenizer | None:
+        """The vocabulary that a method works in, or None if any will do."""
+        if need and need.kind == "masked":
+            return checked_tokenizer(self.name("masked"))
+        return self._word_tokenizer if need and need.kind == "recurrent" else None
+
+    def window(self, need: Need | None) -> int | None:
+        """The most tokens of a row that a method's model reads at once."""
+        if need is None or self.tokenizer(need) is None:
+            return None
+        shell = self._shell(need)
+        return text_room(ConditionalLM(shell) if isinstance(shell, MaskedLM) else shell)
+
+    def parts(
+        self,
+        steps: Sequence[Step],
+        tokenizer: data.Tokenizer,
+        texts: Texts | None,
+        model: Callable[[Need], Any] | None = None,
+    ) -> list[Part]:
+        """The methods, for batches of `texts`. With None, their models have no weights.
+
+        `model` stands in for the method of that name, for a caller that keeps the models.
+        """
+        provide = functools.partial(self._provide, tokenizer, texts, model or self.model)
+        return [step.make(provide) for step in steps]
+
+    def _provide(
+        self,
+        tokenizer: data.Tokenizer,
+        texts: Texts | None,
+        model: Callable[[Need], Any],
+        need: Need,
+    ) -> Any:
+        if need.kind == "tokenizer":
+            return tokenizer
+        if need.kind == "synonyms":
+            each = (text for row in texts or () for text in row)
+            return data.load_synonyms(each, tokenizer, wordnet=self.config.wordnet)
+        return self._shell(need) if texts is None else model(need)
+
+    def model(self, need: Need) -> Any:
+        if need.kind == "recurrent":
+            return self._recurrent(need)
+        if need.label is None:
+            return self.load(self.name("masked"))
+        settings = self.settings(_LEARNING_RATES[need.label])
+        shell = self._shell(need)
+        corpus = self._corpus(shell.tokenizer, min(text_room(shell), _MAX_LENGTH))
+        start, identity = functools.partial(self._conditional, need), self.identity(need)
+        return self._fit(start, shell, corpus, settings, identity, "Fitting the masked LM")
+
+    def identity(self, need: Need) -> dict[str, Any]:
+        """Differs whenever the model's starting point or its rows do."""
+        rows = self.rows_digest if need.fitted else None
+        if self.config.endpoint and need == Need("causal"):
+            return {"need": need, "model": [self.config.endpoint, self.config.endpoint_model]}
+        if need.kind in _PRETRAINED:
+            return {"need": need, "rows": rows, "model": model_digest(self.name(need.kind))}
+        if need.kind == "recurrent":
+            shape = [self.config.hidden, self.config.pretraining_epochs, self.config.batch_size]
+            return {
+                "need": need,
+                "rows": rows,
+                "text": digest([self._sentences, self._word_tokenizer.vocabulary]),
+                "model": shape,
+            }
+        return {"need": need}
+
+    def _shell(self, need: Need) -> Any:
+        if need.kind == "recurrent":
+            return nnx.eval_shape(lambda: self._labelled(self._context_lm(), need))
+        lm = masked_lm_shell(self.name("masked"))
+        return nnx.eval_shape(lambda lm: self._conditional(need, lm), lm) if need.label else lm
+
+    def _conditional(self, need: Need, lm: MaskedLM | None = None) -> ConditionalLM:
+        lm = lm or load_masked_lm(self.name("masked"))
+        return ConditionalLM(lm, need.label, self.rows.classes, jax.random.key(self.seed))
+
+    def _recurrent(self, need: Need) -> ContextLM:
+        """Pretrains on the text and the rows, then tunes on the rows, with their labels or not."""
+        tokenizer, plain = self._word_tokenizer, Need("recurrent")
+
+        def pretrained() -> ContextLM:
+            texts = [*self._sentences, *(text for row in self.rows.texts for text in row)]
+            corpus = data.encode(texts, [0] * len(texts), tokenizer, max_length=_MAX_LENGTH)
+            words = [row.tokens[0, row.tokens[1] == Role.FIRST_PIECE] for row in corpus.rows]
+            counts = np.bincount(np.concatenate(words), minlength=len(tokenizer)) + 1
+
+            def start() -> ContextLM:
+                model = self._context_lm()
+                model.bias[...] = jnp.log(counts / counts.sum())  # Spares many first steps.
+                return model
+
+            settings = TrainConfig(
+                batch_size=self.config.batch_size,
+                epochs=self.config.pretraining_epochs,
+                steps=self.config.steps,
+                learning_rate=3e-3,
+                warmup=0.03,
+            )
+            identity = {**self.identity(plain), "stage": "pretraining"}
+            shell = self._shell(plain)
+            return self._fit(start, shell, corpus, settings, identity, "Pretraining the LSTM")
+
+        return self._fit(
+            lambda: self._labelled(pretrained(), need),
+            self._shell(need),
+            self._corpus(tokenizer, _MAX_LENGTH),
+            self.settings(1e-3),
+            self.identity(need),
+            "Tuning the LSTM",
+        )
+
+    def _fit(
+        self,
+        start: Callable[[], Any],
+        shell: Any,
+        corpus: data.Corpus,
+        settings: TrainConfig,
+        identity: dict[str, Any],
+        title: str,
+    ) -> Any:
+        objective = Filling(corpus.tokenizer, shell.prefixes)
+        return fit_model(start, shell, corpus, objective, settings, self.seed, identity, title)
+
+    def _context_lm(self) -> ContextLM:
+        return ContextLM(self._word_tokenizer, self.config.hidden, nnx.Rngs(self.seed))
+
+    def _labelled(self, model: ContextLM, need: Need) -> ContextLM:
+        return model.with_labels(self.rows.classes) if need.label else model
+
+    def _corpus(self, tokenizer: data.Tokenizer, max_length: int) -> data.Corpus:
+        corpus = data.encode(
+            self.rows.texts, self.rows.probabilities, tokenizer, max_length=max_length
+        )
+        if cut := sum(row.cut for row in corpus.rows):
+            log.info(
+                f"The generator is fitted on the first {max_length} tokens of {cut} long rows."
+            )
+        return corpus
+
+    def settings(self, learning_rate: float) -> TrainConfig:
+        return TrainConfig(
+            batch_size=self.config.batch_size,
+            epochs=self.config.epochs,
+            steps=self.config.steps,
+            learning_rate=self.config.learning_rate or learning_rate,
+            patience=2,
+            checkpoint_every=100,
+        )
+
+    @functools.cached_property
+    def _sentences(self) -> list[str]:
+        return read_sentences(self.config.text) if self.config.text else []
+
+    @functools.cached_property
+    def _word_tokenizer(self) -> WordTokenizer:
+        """The rows' words, commonest first, and then the common words of the text."""
+        own = collections.Counter(
+            w for row in self.rows.texts for text in row for w in words_of(text)
+        )
+        general = collections.Counter(w for text in self._sentences for w in words_of(text))
+        del general["<unk>"]  # WikiText's token for its rare words, which must never be drawn.
+        if not own:
+            raise UserError("The rows have no words to fit a language model on.")
+        common = [word for word, count in general.most_common() if count >= _LEAST_COUNT]
+        words = dict.fromkeys([*(word for word, _ in own.most_common()), *common])
+        return WordTokenizer.of(list(words)[:_VOCABULARY])

@@ -1,0 +1,1 @@
+"""The training loop that classifiers, generators and SCAN share."""

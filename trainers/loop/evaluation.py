@@ -1,0 +1,78 @@
+"""Scores a classifier. Every row counts exactly once, whatever the number of devices."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int
+
+from ... import hosts
+from ...data import Corpus
+from ...models import Layout
+from ...models.packing import lane_width
+from ..runtime.devices import Devices
+
+_TOKENS = 2048  # For one device in one call.
+_ROWS = 16  # A share has a multiple of so many places, so that similar corpora share a program.
+
+
+class Evaluator:
+    def __init__(self, devices: Devices) -> None:
+        self.devices = devices
+        self._forward = Devices(devices.local).parallel(_forward)
+
+    def logits(self, model: Any, corpus: Corpus) -> Float[np.ndarray, "row class"]:
+        """Or whatever other vector `model` gives for a row."""
+        lengths, width = corpus.lengths, lane_width(int(corpus.lengths.max()))
+        corpus = dataclasses.replace(corpus, width=min(corpus.width, width))
+        calls = math.ceil(lengths.sum() / (_TOKENS * len(self.devices)))
+
+        # Dealt out in order of length, the shares are nearly equal and one size serves them all.
+        # The places left over hold -1, and take no slots.
+        order = np.pad(
+            np.argsort(-lengths),
+            (0, -len(corpus) % (calls * len(self.devices) * _ROWS)),
+            constant_values=-1,
+        )
+        places = order.reshape(-1, calls, len(self.devices)).transpose(1, 2, 0)
+        layouts = Layout.packed(np.where(places < 0, 0, lengths[places]), width)
+
+        outputs = []
+        for call, rows in enumerate(places):
+            layout = Layout(layouts.row[call], layouts.position[call], layouts.first[call])
+            rows, layout = self.devices.own((rows, layout))
+            batch = self.devices.shard(corpus.batch(rows.ravel().clip(min=0)))
+            outputs.append(self._forward(model, (batch.ids, batch.segments, layout)))
+        shares = np.concatenate(hosts.gather(lambda: np.stack(outputs)), axis=1)
+        logits = np.empty((len(corpus), shares.shape[-1]), np.float32)
+        logits[places[places >= 0]] = shares[places >= 0]
+        return logits
+
+    def __call__(self, model: Any, corpus: Corpus) -> dict[str, float]:
+        return scores(self.logits(model, corpus), corpus.labels)
+
+
+def scores(
+    logits: Float[np.ndarray, "row class"], labels: Float[np.ndarray, "row class"]
+) -> dict[str, float]:
+    truth, guess = labels.argmax(axis=1), logits.argmax(axis=1)
+    return {
+        "accuracy": float(np.mean(truth == guess)),
+        "macro_f1": macro_f1(truth, guess),
+        "loss": float(jax.device_get(optax.softmax_cross_entropy(logits, labels)).mean()),
+        "rows": len(labels),
+    }
+
+
+def _forward(model: Any, share: tuple[Array, Array, Layout]) -> Float[Array, "row class"]:
+    return model(*share)
+
+
+def macro_f1(truth: Int[np.ndarray, " row"], guess: Int[np.ndarray, " row"]) -> float:
+    """The mean F1 over the classes that are true of, or guessed for, any row."""
+    classes = np.union1d(truth, guess)[:, None]
+    true, guessed = truth == classes, guess == classes
+    return float(np.mean(2 * (true & guessed).sum(1) / (true.sum(1) + guessed.sum(1))))

@@ -1,0 +1,41 @@
+"""The optimiser and its schedule."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from ...configs.schema import TrainConfig
+
+
+def schedule(peak: float, steps: int, rising: int, decay: bool = True) -> optax.Schedule:
+    """Rises linearly for `rising` steps, then falls or stays; no step has the rate 0."""
+
+    def rate(step: Any) -> Any:
+        up = peak * (step + 1) / (rising + 1)
+        return jnp.minimum(up, peak * (steps - step) / max(steps - rising, 1) if decay else peak)
+
+    return rate
+
+
+def adamw(config: TrainConfig, steps: int) -> optax.GradientTransformation:
+    """AdamW after clipping. As in BERT's own training, biases and norms do not decay."""
+    rising = int(config.warmup * steps) if config.warmup_steps is None else config.warmup_steps
+    return optax.chain(
+        _clip(config.clip_norm or jnp.inf),
+        optax.adamw(
+            schedule(config.learning_rate, steps, rising, config.decay),
+            weight_decay=config.weight_decay,
+            mask=lambda model: jax.tree.map(lambda weight: weight.ndim > 1, model),
+        ),
+    )
+
+
+def _clip(limit: float) -> optax.GradientTransformation:
+    """`optax.clip_by_global_norm` as one product, which XLA fuses into Adam's passes."""
+    return optax.stateless(
+        lambda gradients, _: optax.tree.scale(
+            jnp.minimum(1, limit / optax.tree.norm(gradients)), gradients
+        )
+    )

@@ -1,0 +1,170 @@
+"""One training step, as two compiled programs.
+
+The update's size depends on how many tokens augmentation leaves, which only the device knows. So
+augmentation runs a step ahead, and the host reads its row lengths and packs the update's lanes.
+"""
+
+import copy
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ...augment import Batch
+from ...models import Layout
+from ...models.packing import narrowed_width
+from ..runtime.devices import AXIS, Devices, of_all_devices, sum_over_devices
+from ..runtime.memory import release_memory
+from .objectives import Objective, Prepared
+
+Census = tuple[dict[str, Array], Array]
+"""The flags and the lengths of the rows of all devices."""
+
+
+class State(NamedTuple):
+    model: Any
+    optimiser: optax.OptState
+
+
+class Metrics(NamedTuple):
+    loss: Float[Array, ""]
+    gradient_norm: Float[Array, ""]
+
+
+@dataclasses.dataclass(frozen=True)
+class Work:
+    """A step that is ready for its update, with the axes (device, micro-batch, row).
+
+    `counts` says how many rows and tokens it holds, on all hosts together.
+    """
+
+    step: int
+    rows: Prepared
+    layout: Layout
+    counts: dict[str, int]
+
+
+def on_host(shares: Batch) -> Batch:
+    """A step's batch as plain rows of tokens, to be rendered."""
+    batch = jax.device_get(shares.replace(smoothed=None, mixed=None))
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:]), batch)
+
+
+class Stepper:
+    """Runs steps on `devices`. Their draws depend on the seed and the step's number alone."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        optimiser: optax.GradientTransformation,
+        devices: Devices,
+        *,
+        accumulation: int = 1,
+        seed: int,
+    ) -> None:
+        self.devices = devices
+        self._aim(objective, seed)
+        self._prepare = devices.parallel(functools.partial(_prepare, accumulation))
+        self._update = devices.stateful(functools.partial(_update, optimiser))
+        self._measure = devices.parallel(_measure)
+        self._compiled: set[tuple[int, ...]] = set()
+
+    def again(self, objective: Objective, seed: int) -> "Stepper":
+        """A stepper for another run with the same optimiser. It shares the compiled programs."""
+        other = copy.copy(self)
+        other._aim(objective, seed)
+        return other
+
+    def _aim(self, objective: Objective, seed: int) -> None:
+        self.objective = self.devices.replicate(objective)
+        self.augment_key, self.dropout_key = jax.random.split(jax.random.key(seed))
+
+    def prepare(
+        self,
+        feed: Callable[[int], Any],
+        steps: Iterable[int],
+        model: Callable[[], Any] | None = None,
+    ) -> Iterator[Work]:
+        """Yields each step's work once the next step's augmentation is on its way.
+
+        `feed` gives this host's rows. An objective that reads the model gets `model()`, and so
+        cannot run ahead.
+        """
+        reads = self.objective.reads_model
+        waiting: list[tuple[int, Prepared, Census]] = []
+        for step in steps:
+            common = (self.objective, self.augment_key, step, model() if model and reads else None)
+            rows, census = self._prepare(common, self.devices.shard(feed(step)))
+            waiting.append((step, rows, census))
+            del common  # The update is to have that model's memory.
+            if reads or len(waiting) > 1:
+                yield self._pack(*waiting.pop(0))
+        yield from itertools.starmap(self._pack, waiting)
+
+    def update(self, state: State, work: Work) -> tuple[State, Metrics]:
+        common = (self.objective.for_loss(), self.dropout_key, work.step)
+        result = self._update(state, common, (work.rows, work.layout))
+        if work.layout.row.shape not in self._compiled:
+            self._compiled.add(work.layout.row.shape)
+            release_memory()
+        return result
+
+    def measure(self, model: Any, work: Work) -> float:
+        """The loss of `work`, without dropout."""
+        losses = self._measure((self.objective, model), (work.rows, work.layout))
+        return float(np.sum(np.asarray(losses)[0]))
+
+    def _pack(self, step: int, rows: Prepared, census: Census) -> Work:
+        """Every host packs from the lengths of all rows, so all choose the same size."""
+        flags, tokens = jax.tree.map(lambda x: x[0], jax.device_get(census))
+        layout = Layout.packed(tokens, narrowed_width(rows.batch.ids.shape[-1], int(tokens.max())))
+        counts = {**flags, "tokens": tokens, "slots": layout.row.size}
+        totals = {name: int(np.sum(count)) for name, count in counts.items()}
+        return Work(step, rows, self.devices.own(layout), totals)
+
+
+def _prepare(
+    accumulation: int, common: tuple[Objective, PRNGKeyArray, int, Any], batch: Any
+) -> tuple[Prepared, Census]:
+    objective, key, step, model = common
+    rows = objective.prepare(jax.random.fold_in(key, step), batch, model)
+    rows = jax.tree.map(lambda x: x.reshape(-1, accumulation, *x.shape[1:]).swapaxes(0, 1), rows)
+    return rows, of_all_devices((rows.flags, rows.lengths))
+
+
+def _measure(common: tuple[Objective, Any], share: tuple[Prepared, Layout]) -> Array:
+    objective, model = common
+    losses = jax.lax.map(lambda micro: objective.loss(model, micro[0], micro[1], None), share)
+    return of_all_devices(losses)
+
+
+def _update(
+    optimiser: optax.GradientTransformation,
+    state: State,
+    common: tuple[Objective, PRNGKeyArray, int],
+    share: tuple[Prepared, Layout],
+) -> tuple[State, Metrics]:
+    objective, key, step = common
+    key = jax.random.fold_in(jax.random.fold_in(key, step), jax.lax.axis_index(AXIS))
+    micro_batches = (*share, jax.random.split(key, len(share[0].lengths)))
+    gradient = functools.partial(jax.value_and_grad(objective.loss), state.model)
+
+    # The weights already divide by the counts of the whole batch, so the parts just add up.
+    if len(micro_batches[-1]) == 1:
+        total = gradient(*jax.tree.map(lambda x: x[0], micro_batches))
+    else:
+        total, _ = jax.lax.scan(
+            lambda total, micro: (optax.tree.add(total, gradient(*micro)), None),
+            optax.tree.zeros_like((0.0, state.model)),
+            micro_batches,
+        )
+    loss, gradients = sum_over_devices(total)
+    updates, moments = optimiser.update(gradients, state.optimiser, state.model)
+    model = optax.apply_updates(state.model, updates)
+    return State(model, moments), Metrics(loss, optax.tree.norm(gradients))

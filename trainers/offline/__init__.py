@@ -1,0 +1,1 @@
+"""Offline augmentation, from text to text."""

@@ -1,0 +1,211 @@
+"""Runs an augmentation over whole texts, and returns its copies as text."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Int, PRNGKeyArray
+
+from ... import augment, data
+from ...augment import Augmentation, Batch
+from ...augment.registry import Need, Step
+from ...data import Corpus, Donors
+from ...data.corpus import by_width
+from ...data.detokenize import render_rows
+from ...data.parsing import parse_examples
+from ...data.sources import wordnet
+from ...data.vocabulary import WordTokenizer, words_of
+from ...errors import UserError
+from ..generators.provider import Generators, Texts
+from ..runtime.devices import Devices
+from .copy import Copy
+
+_TOKENS = 8192  # For one device in one call.
+
+
+class NoTextError(UserError):
+    def __init__(self, method: str) -> None:
+        self.method = method
+        super().__init__(
+            f"{method} acts inside the classifier and yields no text. Train with it: launch.py "
+            f"--config=baseline_sst2 --config.data.name=FILE --config.augment.method={method}"
+        )
+
+
+def refuse_no_text(augmentation: Augmentation) -> None:
+    if augmentation.needs_saliency or not augmentation.yields_text:
+        raise NoTextError(augmentation.name)
+
+
+class Copier:
+    """A copy depends on the seed, its row and its number, and not on what else is asked for."""
+
+    def __init__(self, augmentation: Augmentation, seed: int) -> None:
+        refuse_no_text(augmentation)
+        self.devices, self.seed = Devices(jax.local_devices()), seed
+        self.augmentation = self.devices.replicate(augmentation)
+        self._augment = self.devices.parallel(_augment)
+        self._donors: tuple[Corpus, Donors] | None = None
+
+    def __call__(
+        self,
+        corpus: Corpus,
+        rows: Int[np.ndarray, " job"],
+        numbers: Int[np.ndarray, " job"],
+        names: Int[np.ndarray, " row"] | None = None,
+    ) -> Iterator[Copy]:
+        """Yields the copies with these numbers of these rows, short rows first.
+
+        `names` key the draws in the place of the corpus's row numbers, if it is part of a file.
+        """
+        donors = self._draw_donors(corpus, rows, numbers)
+        needed = corpus.lengths[rows] * 5 // 4 + 4
+        needed = np.maximum(needed, 0 if donors is None else corpus.lengths[donors])
+        jobs = np.arange(len(rows))
+        while len(jobs):
+            cramped = []
+            for wide, group, real in by_width(corpus, needed[jobs], _TOKENS, len(self.devices)):
+                group = jobs[group]
+                batch = wide.batch(
+                    rows[group],
+                    donors=None if donors is None else donors[group],
+                    copy=numbers[group],
+                )
+                batch.protected[real:] = True  # So that no model works on the filler.
+                batch = self._run(batch, batch.row if names is None else names[batch.row], real)
+                needed[group] = 2 * wide.width
+                cramped += group[:real][batch.shortened].tolist()
+                yield from _copies(wide, batch)
+            jobs = np.array(cramped, int)
+
+    def _run(self, batch: Batch, names: Any, real: int) -> Batch:
+        common = (self.augmentation, jax.random.key(self.seed))
+        shares = jax.device_get(self._augment(common, self.devices.shard((batch, names))))
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:real], shares)
+
+    def _draw_donors(
+        self, corpus: Corpus, rows: np.ndarray, numbers: np.ndarray
+    ) -> np.ndarray | None:
+        if self.augmentation.donor_tags is None:
+            return None
+        if self._donors is None or self._donors[0] is not corpus:
+            self._donors = corpus, Donors(corpus, self.augmentation)
+        return self._donors[1].draw(rows, seed=self.seed, copy=numbers)
+
+
+def _augment(common: tuple[Augmentation, PRNGKeyArray], share: tuple[Batch, Any]) -> Batch:
+    (augmentation, key), (batch, names) = common, share
+    result = augmentation(key, batch.replace(row=names))
+    return result.replace(row=batch.row, donor=None, spans=None)
+
+
+def _copies(corpus: Corpus, batch: Batch) -> Iterator[Copy]:
+    """Leaves out the rows that outgrew their batch."""
+    lent = np.where(batch.source_row != batch.row[:, None], batch.source_row, -1).max(axis=1)
+    for place, texts in enumerate(render_rows(corpus, batch)):
+        if not batch.shortened[place]:
+            donor = None if lent[place] < 0 else int(lent[place])
+            yield Copy(
+                int(batch.row[place]),
+                int(batch.copy[place]),
+                texts,
+                np.asarray(batch.labels[place]),
+                donor,
+            )
+
+
+class Editing:
+    """Methods that edit a batch. They have a `parser` only if they start from the input rows."""
+
+    def __init__(
+        self,
+        generators: Generators,
+        steps: Sequence[Step],
+        seed: int,
+        protect: Sequence[Any],
+        parser: data.ParserConfig | None,
+    ) -> None:
+        self.generators, self.steps, self.seed = generators, steps, seed
+        self.protect, self.parser = protect, parser
+        self.needs = [step.method.need for step in steps]
+        self._model = functools.cache(generators.model)
+        theirs = map(generators.tokenizer, self.needs)
+        self.theirs = next((tokenizer for tokenizer in theirs if tokenizer is not None), None)
+        trial = self._chain(self.theirs or WordTokenizer.of([]), None)
+        refuse_no_text(trial)
+        self.needs_donor, self.needs_spans = trial.donor_tags is not None, trial.needs_spans
+        self._fixed_words = self.theirs is not None and Need("synonyms") not in self.needs
+        self.unparsed = self.over_long = 0
+        self._held: tuple[np.ndarray, data.Corpus] | None = None
+
+    def __call__(self, copies: Sequence[Copy]) -> Iterator[Copy]:
+        rows, numbers = np.array([c.row for c in copies]), np.array([c.number for c in copies])
+        if self.parser is None:
+            texts = [copy.texts for copy in copies]
+            tokenizer, copier = self._input_copier if self._fixed_words else self._copier(texts)
+            labels = [copy.labels for copy in copies]
+            corpus = data.encode(texts, labels, tokenizer, protect=self.protect)
+            for made in copier(corpus, np.arange(len(rows)), numbers, rows):
+                yield copies[made.row]._replace(texts=made.texts, labels=made.labels)
+        else:
+            names, corpus = self._input(rows)
+            for made in self._input_copier[1](corpus, np.searchsorted(names, rows), numbers, names):
+                yield made._replace(row=int(names[made.row]))
+
+    def load(self) -> None:
+        for need in self.needs:
+            if need and need.fitted:
+                self._model(need)
+        if self.parser is not None:
+            self._input(np.arange(len(self.generators.rows)))
+
+    def _input(self, rows: Int[np.ndarray, " job"]) -> tuple[np.ndarray, data.Corpus]:
+        """Some input rows that include these, tokenised. A donor may be any, so it takes all."""
+        if self._held is None or not np.isin(rows, self._held[0]).all():
+            examples = self.generators.rows
+            names = np.arange(len(examples)) if self.needs_donor else np.unique(rows)
+            examples = examples.select(names)
+            assert self.parser is not None
+            parses = parse_examples(examples, self.parser) if self.needs_spans else None
+            corpus = data.encode(
+                examples.texts,
+                examples.probabilities,
+                self._input_copier[0],
+                parses=parses and map(self._counted, parses),
+                protect=self.protect,
+            )
+            self.over_long += int(np.sum(corpus.lengths > self._window))
+            self._held = names, corpus
+        return self._held
+
+    def _counted(self, parses: tuple[data.Parse, ...]) -> tuple[data.Parse, ...]:
+        self.unparsed += any(parse.problem for parse in parses)
+        return parses
+
+    @functools.cached_property
+    def _window(self) -> float:
+        return min(filter(None, map(self.generators.window, self.needs)), default=np.inf)
+
+    @functools.cached_property
+    def _input_copier(self) -> tuple[data.Tokenizer, Copier]:
+        return self._copier(self.generators.rows.texts)
+
+    def _copier(self, texts: Texts) -> tuple[data.Tokenizer, Copier]:
+        if (tokenizer := self.theirs) is None:
+            words = {word for row in texts for text in row for word in words_of(text)}
+            tokenizer, texts = self._word_tokenizer(words), [(word,) for word in words]
+        return tokenizer, Copier(self._chain(tokenizer, texts), self.seed)
+
+    def _chain(self, tokenizer: data.Tokenizer, texts: Texts | None) -> augment.Augmentation:
+        parts = self.generators.parts(self.steps, tokenizer, texts, self._model)
+        return augment.chain(*(part.augmentation for part in parts))
+
+    def _word_tokenizer(self, words: set[str]) -> WordTokenizer:
+        """With no model in the chain, a token is a word of the rows, or of their synonyms."""
+        if Need("synonyms") in self.needs:
+            listed = wordnet.look_up(words, self.generators.config.wordnet).values()
+            words = words.union(*map(words_of, set(itertools.chain.from_iterable(listed))))
+        return WordTokenizer.of(words)

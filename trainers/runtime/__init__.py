@@ -1,0 +1,1 @@
+"""The process: its devices, cluster, signals and memory."""

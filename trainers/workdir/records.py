@@ -1,0 +1,144 @@
+"""A run's folder: who may write to it, and whether it belongs to this experiment."""
+
+import contextlib
+import importlib.metadata
+import json
+import logging
+import platform
+from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from ... import hosts
+from ...errors import Damaged, UserError
+from ...storage import needing_room, replacing
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+"""The version of a workdir's layout: run.json, results.json and the checkpoints."""
+
+_LOCK = ".lock"
+_LIBRARIES = ("textgraft", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers")
+
+
+@contextlib.contextmanager
+def claim(workdir: Path) -> Iterator[None]:
+    """Holds `workdir` for one run, with a lock that dies with its process."""
+    try:
+        workdir.mkdir(parents=True, exist_ok=True)
+        visible = any(not path.name.startswith(".") for path in workdir.iterdir())
+        if visible and not (workdir / "run.json").exists():
+            raise UserError(f"{workdir} holds other files and is not a run. Use another --workdir.")
+        lock = filelock.FileLock(workdir / _LOCK).acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise UserError(f"Another run is using {workdir}. Use another --workdir.") from error
+    except OSError as error:
+        raise UserError(f"Cannot use {workdir} as a workdir: {error.strerror}.") from error
+    with lock, needing_room(workdir):
+        yield
+
+
+def run_once(
+    workdir: Path,
+    run: Mapping[str, Any],
+    finish: Callable[[], Mapping[str, Any]],
+    harmless: Collection[str],
+    defaults: Mapping[str, Any],
+) -> dict[str, Any]:
+    """The results of `run`: those in `workdir`, or else those of `finish()`, which are stored."""
+    _refuse_other_hosts_runs(run)
+    with hosts.entered_on_first(claim(workdir)):
+        refuse_another_run(workdir, run, harmless, defaults)
+        if results := read_json(workdir / "results.json"):
+            log.info(f"The run in {workdir} had already finished.")
+            return results
+        return write_json(workdir / "results.json", finish())
+
+
+def _refuse_other_hosts_runs(run: Mapping[str, Any]) -> None:
+    """Hosts with other settings, data or weights would train on quietly, or wait for ever."""
+    first, *others = map(flatten, hosts.gather(lambda: run))
+    for host, other in enumerate(others, 1):
+        for key in first | other:
+            if first.get(key) != other.get(key):
+                raise UserError(
+                    f"The hosts differ in {key}: {first.get(key)!r} on host 0, and "
+                    f"{other.get(key)!r} on host {host}. All need the same command and files."
+                )
+
+
+def refuse_another_run(
+    workdir: Path,
+    run: Mapping[str, Any],
+    harmless: Collection[str],
+    defaults: Mapping[str, Any] | None = None,
+) -> None:
+    """Raises if `workdir` was begun with other values for the keys of `run`.
+
+    `harmless` names the dotted keys that do not affect results. A key that the workdir lacks,
+    since an earlier release wrote it, is taken from `defaults`.
+    """
+    stored = read_json(workdir / "run.json")
+    if stored is None:
+        return
+    assumed, now = (flatten(json.loads(json.dumps(tree))) for tree in (defaults or {}, run))
+    before = assumed | flatten(stored)
+    changes = [
+        f"  {key}: {before.get(key)!r} there, {value!r} now"
+        for key, value in now.items()
+        if key not in harmless and before.get(key) != value
+    ][:10]
+    if changes:
+        raise UserError(
+            f"{workdir} holds a different run:\n" + "\n".join(changes) + "\n"
+            "Use another --workdir, or delete that one to start again."
+        )
+
+
+@hosts.on_first
+def read_json(path: Path) -> dict[str, Any] | None:
+    """A file that `write_json` wrote, or None if there is none."""
+    return parse_json(path.read_bytes(), path) if path.exists() else None
+
+
+def parse_json(text: bytes, path: Path | str) -> dict[str, Any]:
+    """The content of such a file, if this release can read its format."""
+    try:
+        content = json.loads(text)
+        newer = content["format"] > FORMAT
+    except (ValueError, KeyError, TypeError) as error:
+        raise Damaged(f"{path} is damaged or not textgraft's. Use another --workdir.") from error
+    if newer:
+        raise UserError(f"{path} was written by a newer textgraft. Upgrade to open it.")
+    return content
+
+
+@hosts.on_first
+def write_json(path: Path, content: Mapping[str, Any]) -> dict[str, Any]:
+    """Writes `content` with the format's version, and returns what a reader will get."""
+    text = json.dumps({"format": FORMAT, **content}, indent=2)
+    with replacing(path) as scratch:
+        scratch.write_text(text + "\n", "utf-8")
+    return json.loads(text)
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        # A copy that is merely on the path has no metadata, which must not cost a run its results.
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[name] = importlib.metadata.version(name)
+    return found
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat
