@@ -107,13 +107,13 @@ def pattern(text: str) -> re.Pattern[str]:
         raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from error
 
 
-def reading(flags: argparse.Namespace) -> Any:
-    from .data.files.options import Reading
+def read_options(flags: argparse.Namespace) -> Any:
+    from .data.files.options import ReadOptions
 
-    given: dict[str, Any] = {name: getattr(flags, name, None) for name in vars(Reading())}
+    given: dict[str, Any] = {name: getattr(flags, name, None) for name in vars(ReadOptions())}
     given |= {name: given[name] and given[name] == "true" for name in ("header", "quoted")}
     given["training"] = False
-    return Reading(**given)
+    return ReadOptions(**given)
 
 
 def output(flags: argparse.Namespace, **options: Any) -> Any:

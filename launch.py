@@ -133,9 +133,9 @@ def _augment(arguments: list[str]) -> None:
     out = None if flags.preview else cli.output(flags)
 
     from textgraft.trainers.export.files import augment_file, preview_file
-    from textgraft.trainers.export.oversampling import Request
+    from textgraft.trainers.export.oversampling import ExportOptions
 
-    request = Request(
+    request = ExportOptions(
         method=flags.method,
         n=flags.n,
         balance=flags.balance_to or flags.balance,
@@ -148,10 +148,12 @@ def _augment(arguments: list[str]) -> None:
     )
     _tune()
     if out is None:
-        print(preview_file(flags.file, cli.reading(flags), request))
+        print(preview_file(flags.file, cli.read_options(flags), request))
     else:
         print(
-            augment_file(flags.file, out, cli.reading(flags), request, not flags.exclude_original)
+            augment_file(
+                flags.file, out, cli.read_options(flags), request, not flags.exclude_original
+            )
         )
 
 
@@ -212,7 +214,7 @@ def _compare(arguments: list[str]) -> None:
     from textgraft.trainers.runtime.memory import keep_freed_memory
 
     config = override(Config(), {"augment.method": plan.all_methods(names), **overrides})
-    request = plan.Request(
+    request = plan.CompareOptions(
         config=config, given=set(overrides), methods=names, worthwhile=worthwhile / 100, **own
     )
     workdir = (workdir or Path("runs", f"compare_{Path(config.data.name).stem}")).expanduser()
@@ -233,7 +235,7 @@ def _predict(arguments: list[str]) -> None:
     from textgraft.trainers.classifier.predict import predict_file
 
     _tune()
-    rows = predict_file(flags.workdir, flags.file, out, cli.reading(flags))
+    rows = predict_file(flags.workdir, flags.file, out, cli.read_options(flags))
     print(f"Wrote {rows} rows to {flags.out}.")
 
 
@@ -249,7 +251,7 @@ def _parse(arguments: list[str]) -> None:
     from textgraft.data.parsing.export import parse_file
 
     _tune()
-    rows = parse_file(flags.file, out, cli.reading(flags), cli.parser_config(flags))
+    rows = parse_file(flags.file, out, cli.read_options(flags), cli.parser_config(flags))
     print(f"Wrote {rows} rows to {flags.out}.")
 
 

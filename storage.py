@@ -69,7 +69,7 @@ def needing_room(path: Path) -> Iterator[None]:
         raise
 
 
-class Shelf:
+class SqliteCache:
     """JSON values under strings. `kind` says what an entry is, and names its folder and table."""
 
     def __init__(self, kind: str, name: str) -> None:

@@ -35,7 +35,7 @@ class Method:
 
     Attributes:
         factory: Its name in `textgraft.augment`. It takes what it needs, then its options. With
-            a module before it, it is a `Writer`, which takes only options.
+            a module before it, it is a `GenerativeMethod`, which takes only options.
         adds: Its rows go beside the originals, rather than in their place.
         soft: It gives rows soft labels.
     """
@@ -47,8 +47,8 @@ class Method:
     soft: bool = False
 
     @property
-    def writes(self) -> bool:
-        """Whether it writes whole texts on the host, rather than edit a batch."""
+    def generative(self) -> bool:
+        """Whether it generates whole texts on the host, instead of editing a batch."""
         return "." in self.factory
 
     @property
@@ -62,7 +62,7 @@ class Method:
         return getattr(importlib.import_module(module), name)
 
 
-def _writer(name: str, description: str, need: Need, soft: bool = False) -> Method:
+def _generative(name: str, description: str, need: Need, soft: bool = False) -> Method:
     return Method(f"generative.{name}", True, description, need, soft)
 
 
@@ -107,19 +107,21 @@ METHODS = {
     "ssmix": _mixing("ssmix", "puts another row's most salient tokens over its least salient"),
     "embedmix": _mixing("embedmix", "interpolates two rows' embeddings and labels"),
     "tmix": _mixing("tmix", "embedmix at a hidden layer"),
-    "gpt2_context": _writer(
+    "gpt2_context": _generative(
         "gpt2_context.Gpt2Context",
         "a fitted GPT-2 goes on from a row's first words",
         Need("causal", "prepend"),
     ),
-    "bart_word": _writer("bart.BartWord", "a fitted BART restores masked words", _BART),
-    "bart_span": _writer("bart.BartSpan", "a fitted BART restores one masked run of words", _BART),
-    "back_translation": _writer(
+    "bart_word": _generative("bart.BartWord", "a fitted BART restores masked words", _BART),
+    "bart_span": _generative(
+        "bart.BartSpan", "a fitted BART restores one masked run of words", _BART
+    ),
+    "back_translation": _generative(
         "back_translation.BackTranslation",
         "translates to another language and back",
         Need("translating"),
     ),
-    "gpt3mix": _writer(
+    "gpt3mix": _generative(
         "gpt3mix.Gpt3Mix",
         "a language model is shown two rows, and writes a third",
         Need("causal"),
@@ -133,7 +135,7 @@ class Part(NamedTuple):
     adds: bool
 
 
-class Step(NamedTuple):
+class MethodCall(NamedTuple):
     """One method of a chain such as "treemix+cbert", with every option spelt out."""
 
     name: str
@@ -161,7 +163,7 @@ def parameters(name: str) -> dict[str, inspect.Parameter]:
     return full | {p.name: p for p in full.values() if bare.count(p.name) == 1}
 
 
-def steps(name: str, options: Mapping[str, Any]) -> list[Step]:
+def calls(name: str, options: Mapping[str, Any]) -> list[MethodCall]:
     """The methods in `name`. Each option has its value in `options`, or else its default."""
     known = parameters(name)
     for option in sorted(options.keys() - known.keys()):
@@ -172,7 +174,7 @@ def steps(name: str, options: Mapping[str, Any]) -> list[Step]:
         if "." in key:
             given = [value for option, value in options.items() if option in (key, parameter.name)]
             values[key.split(".")[0]][parameter.name] = [parameter.default, *given][-1]
-    return [Step(part, values[part]) for part in _names(name)]
+    return [MethodCall(part, values[part]) for part in _names(name)]
 
 
 def assemble(parts: Sequence[Part], originals: bool = True) -> "augment.Augmentation":

@@ -16,7 +16,7 @@ from textgraft import augment, configs, data, models
 from textgraft.augment.methods.contextual import strengthened
 from textgraft.configs.schema import BERT_BASE
 from textgraft.trainers.loop.evaluation import Evaluator
-from textgraft.trainers.offline.edit import Copier
+from textgraft.trainers.offline.edit import TextAugmenter
 from textgraft.trainers.runtime.devices import Devices
 from textgraft.trainers.runtime.memory import tune_process
 
@@ -69,7 +69,7 @@ def main() -> None:
     }
     agreed, jobs = {}, np.divmod(np.arange(len(dev) * COPIES), COPIES)
     for name, method in methods.items():
-        copies = sorted(Copier(method, seed=0)(corpus, *jobs), key=lambda copy: copy.row)
+        copies = sorted(TextAugmenter(method, seed=0)(corpus, *jobs), key=lambda copy: copy.row)
         agreed[name] = agreement([copy.texts for copy in copies])
         changed = np.mean([copy.texts != dev.texts[copy.row] for copy in copies])
         gains = agreed[name] - agreed["mlm"]

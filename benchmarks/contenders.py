@@ -8,10 +8,10 @@ import numpy as np
 from textgraft import augment, configs, data, models
 from textgraft.data.parsing import parse_examples
 from textgraft.trainers.loop.evaluation import Evaluator
-from textgraft.trainers.loop.loader import Feed
-from textgraft.trainers.loop.objectives import Classification
+from textgraft.trainers.loop.loader import Loader
+from textgraft.trainers.loop.objectives import ClassificationLoss
 from textgraft.trainers.loop.optimiser import adamw
-from textgraft.trainers.loop.step import State, Stepper
+from textgraft.trainers.loop.step import State, TrainStep
 from textgraft.trainers.runtime.devices import Devices
 from textgraft.trainers.runtime.memory import keep_freed_memory, tune_process
 
@@ -52,46 +52,53 @@ class Textgraft:
         corpus = data.encode(rows.texts, rows.labels, tokenizer, parses=parses, max_length=128)
         corpus = corpus if augmentation.lengthens else corpus.narrowed()
         donors = data.Donors(corpus, augmentation).draw if augmentation.donor_tags else None
-        self.feed, self.count = Feed(corpus, config.train.batch_size, config.seed, donors), count
+        self.loader, self.count = (
+            Loader(corpus, config.train.batch_size, config.seed, donors),
+            count,
+        )
         self.dev = data.encode(splits.dev.texts, splits.dev.labels, tokenizer, max_length=128)
 
         devices, optimiser = Devices(), adamw(config.train, steps=1000)
         model = models.load_classifier(name, 2, dtype=config.model.precision)
-        self.stepper = Stepper(Classification(augmentation, 0.5), optimiser, devices, seed=0)
+        self.train_step = TrainStep(
+            ClassificationLoss(augmentation, 0.5), optimiser, devices, seed=0
+        )
         self.state = devices.replicate(State(model, optimiser.init(model)))
         self.evaluator = Evaluator(devices)
-        works = self.stepper.prepare(self.feed, range(count))
-        for step in {work.layout.row.shape: work.step for work in works}.values():
+        batches = self.train_step.prepare(self.loader, range(count))
+        for step in {packed.layout.row.shape: packed.step for packed in batches}.values():
             self.step(step)
 
     def step(self, number: int) -> int:
         """Returns the operations that the layers' dense products need for its real tokens."""
-        (work,) = self.stepper.prepare(self.feed, [number])
-        self.state, _ = jax.block_until_ready(self.stepper.update(self.state, work))
+        (packed,) = self.train_step.prepare(self.loader, [number])
+        self.state, _ = jax.block_until_ready(self.train_step.update(self.state, packed))
         arch = self.state.model.encoder.arch
         layer = 4 * arch.hidden**2 + 2 * arch.hidden * arch.inner
-        return 6 * work.counts["tokens"] * ((arch.depth - 1) * layer + 2 * arch.hidden**2)
+        return 6 * packed.counts["tokens"] * ((arch.depth - 1) * layer + 2 * arch.hidden**2)
 
     def evaluate(self) -> None:
         self.evaluator.logits(self.state.model, self.dev)
 
     def batches(self) -> list[Rows]:
         """The rows that our steps train on."""
-        works = self.stepper.prepare(self.feed, range(self.count))
-        found = [(work.rows.batch.replace(smoothed=None), work.rows.targets) for work in works]
+        batches = self.train_step.prepare(self.loader, range(self.count))
+        found = [
+            (packed.rows.batch.replace(smoothed=None), packed.rows.targets) for packed in batches
+        ]
         flat = jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:]), jax.device_get(found))
         return [Rows.of(*pair) for pair in flat]
 
     def grouped(self) -> list[Rows]:
         """As many batches of rows of like length, evenly spread from short to long."""
-        corpus, size = self.feed.corpus, self.feed.size
-        rows = np.concatenate([self.feed(step).row for step in range(_GROUPED_BATCHES)])
+        corpus, size = self.loader.corpus, self.loader.size
+        rows = np.concatenate([self.loader(step).row for step in range(_GROUPED_BATCHES)])
         groups = rows[np.argsort(corpus.lengths[rows])].reshape(-1, size)
         chosen = (np.arange(self.count) + 0.5) / self.count * len(groups)
         return [Rows.of(corpus.batch(groups[int(place)])) for place in chosen]
 
     def sorted_dev(self) -> list[Rows]:
-        order, size = np.argsort(self.dev.lengths), self.feed.size
+        order, size = np.argsort(self.dev.lengths), self.loader.size
         return [Rows.of(self.dev.batch(order[i : i + size])) for i in range(0, len(order), size)]
 
 

@@ -15,7 +15,7 @@ from machine import distinct_rows
 
 from textgraft.models.decoders.load import load_transformer
 from textgraft.models.decoders.search import Prompts, Search, decode
-from textgraft.models.decoders.tokenizer import load_codec
+from textgraft.models.decoders.tokenizer import load_generation_tokenizer
 from textgraft.models.packing import padded
 from textgraft.trainers.runtime.memory import tune_process
 
@@ -34,21 +34,21 @@ def seconds(function: Callable[[], object]) -> float:
 
 
 def ratio(name: str, search: Search, texts: list[str]) -> float:
-    codec, model = load_codec(name), load_transformer(name)
-    sources = [[*codec.opening, *codec.encode(text)[:30], codec.end] for text in texts]
+    tokenizer, model = load_generation_tokenizer(name), load_transformer(name)
+    sources = [[*tokenizer.opening, *tokenizer.encode(text)[:30], tokenizer.end] for text in texts]
     if model.encoder is None:
         peer = transformers.AutoModelForCausalLM.from_pretrained(name)
         given = prefix = padded([ids[:-1][:8][::-1] for ids in sources], 8)[:, ::-1]
     else:
         peer = transformers.AutoModelForSeq2SeqLM.from_pretrained(name)
-        given, prefix = padded(sources, 32), np.full((ROWS, 1), codec.start)
+        given, prefix = padded(sources, 32), np.full((ROWS, 1), tokenizer.start)
     keys, never = jax.random.split(jax.random.key(0), ROWS), np.zeros(peer.config.vocab_size, bool)
     prompts = Prompts(given, prefix, np.full(ROWS, STEPS), keys)
     sampling = {"do_sample": True, "top_k": 0, "top_p": search.top_p} if search.temperature else {}
     peer.generation_config = transformers.GenerationConfig(
         max_new_tokens=STEPS,
         num_beams=search.beams,
-        decoder_start_token_id=codec.start,
+        decoder_start_token_id=tokenizer.start,
         pad_token_id=0,
         **sampling,
     )

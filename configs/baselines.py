@@ -1,4 +1,4 @@
-"""The mixing and writing methods that the four papers compare with, on SST-2."""
+"""The mixup and generative methods that the four papers compare with, on SST-2."""
 
 from dataclasses import replace
 

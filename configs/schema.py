@@ -127,7 +127,7 @@ class GeneratorConfig:
         text: Plain text to pretrain the LSTM on, beside the rows: a file, a folder or "wikitext2".
         pretraining_epochs: Passes over both.
         hidden: The width of each of the LSTM's directions.
-        copies: Copies of each row, one for each epoch in turn, where they are made ahead.
+        copies: Copies of each row, one for each epoch in turn, where they are made offline.
         wordnet: WordNet's folder or NLTK's zip of it, if it is not in a usual place.
         back: The model that translates back, where `name` translates one way only.
         endpoint: For gpt3mix, the base address of an OpenAI-compatible API.

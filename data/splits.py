@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import UserError
 from .examples import HIDDEN, Examples
 from .files.labels import label_splits
-from .files.options import Reading
+from .files.options import ReadOptions
 from .files.provenance import originals, with_provenance, with_their_copies, without_provenance
 from .files.tables import read_table
 from .sampling import hold_out, take_fraction, take_shots
@@ -78,9 +78,11 @@ class DataConfig:
             raise UserError("Set either --config.data.shots or --config.data.fraction, not both.")
         self.reading()
 
-    def reading(self) -> Reading:
-        shared = (field.name for field in dataclasses.fields(Reading) if field.name != "training")
-        return Reading(**{name: getattr(self, name) for name in shared})
+    def reading(self) -> ReadOptions:
+        shared = (
+            field.name for field in dataclasses.fields(ReadOptions) if field.name != "training"
+        )
+        return ReadOptions(**{name: getattr(self, name) for name in shared})
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""Packs rows of tokens side by side, so that a network computes on real tokens, not padding.
+"""Sequence packing: short rows are packed into one sequence, so no time goes on padding.
 
-A layout is a grid of `lane` by `slot`. Several short rows share a lane, and attention stays within
-each row. Every layer then sees an ordinary dense array, and only the number of lanes varies.
+A packed sequence is called a `lane` in the axis names, and a position in it a `slot`. Attention is
+masked to stay within each row, so every layer sees an ordinary dense array, and only the number of
+lanes varies from batch to batch.
 """
 
 import dataclasses

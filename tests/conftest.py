@@ -125,9 +125,9 @@ def toy_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def toy_writers(tmp_path_factory):
+def toy_decoders(tmp_path_factory):
     """The folders of a random GPT-2, BART and T5, by type. They share a small tokenizer."""
-    from toy_writers import write_transformer
+    from toy_decoders import write_transformer
 
     kinds = ("gpt2", "bart", "t5")
     return {kind: str(write_transformer(tmp_path_factory.mktemp(kind), kind)) for kind in kinds}

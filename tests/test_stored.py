@@ -10,7 +10,7 @@ from store_run import COMPARE, FROZEN, SETTINGS
 
 import textgraft
 from textgraft import configs, launch
-from textgraft.trainers.comparison.cells import Bench
+from textgraft.trainers.comparison.cells import CellRunner
 from textgraft.trainers.workdir.records import FORMAT
 
 
@@ -47,7 +47,7 @@ def test_a_stopped_run_resumes_with_its_fitted_generator(results, caplog):
 
 @pytest.mark.usefixtures("results")
 def test_a_comparison_is_reported_again_from_its_cells(monkeypatch):
-    monkeypatch.delattr(Bench, "run")
+    monkeypatch.delattr(CellRunner, "run")
     stored = json.loads(Path("compared/results.json").read_text())["methods"]
     assert launch.main(COMPARE) == 0
     methods = json.loads(Path("compared/results.json").read_text())["methods"]

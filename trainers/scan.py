@@ -20,14 +20,14 @@ from ..data.sources import scan
 from ..models.decoders.search import Prompts, Search, decode
 from ..models.packing import NO_TOKEN, padded
 from ..models.word_level.seq2seq import AttentiveLSTM
-from .loop.loader import Feed
+from .loop.loader import Loader
 from .loop.loop import Loop
-from .loop.objectives import Continuing, Sequences
+from .loop.objectives import NextTokenLoss, Sequences
 from .loop.optimiser import adamw
 from .loop.state import OnDisk
-from .loop.step import State, Stepper
+from .loop.step import State, TrainStep
 from .offline.copy import divide_copies
-from .offline.edit import Copier
+from .offline.edit import TextAugmenter
 from .runtime.devices import Devices
 from .workdir import records
 
@@ -89,10 +89,14 @@ def _run(config: ScanConfig, workdir: Path, run: dict[str, Any]) -> dict[str, An
 
     steps = settings.updates(len(train))
     optimiser = adamw(settings, steps)
-    objective, seed = Continuing(gamma=config.gamma), config.seed
-    stepper = Stepper(objective, optimiser, devices, accumulation=settings.accumulation, seed=seed)
+    objective, seed = NextTokenLoss(gamma=config.gamma), config.seed
+    train_step = TrainStep(
+        objective, optimiser, devices, accumulation=settings.accumulation, seed=seed
+    )
     size = len(dev) - len(dev) % -(len(devices) * settings.accumulation)
-    (held,) = stepper.prepare(Feed(Commands([*dev, *[""] * (size - len(dev))]), size, seed), [0])
+    (held,) = train_step.prepare(
+        Loader(Commands([*dev, *[""] * (size - len(dev))]), size, seed), [0]
+    )
 
     def start() -> State:
         model = AttentiveLSTM(len(_IDS), config.hidden, config.dropout, nnx.Rngs(seed))
@@ -100,13 +104,13 @@ def _run(config: ScanConfig, workdir: Path, run: dict[str, Any]) -> dict[str, An
         return State(model, optimiser.init(model))
 
     def evaluate(model: AttentiveLSTM) -> dict[str, float]:
-        return {**_score(matches(model, dev)), "loss": stepper.measure(model, held)}
+        return {**_score(matches(model, dev)), "loss": train_step.measure(model, held)}
 
     prepared = time.monotonic() - began
     model, progress = Loop(
         store=OnDisk(workdir, settings.checkpoint_every),
-        stepper=stepper,
-        feed=Feed(Commands(train, copies), settings.batch_size, seed),
+        train_step=train_step,
+        loader=Loader(Commands(train, copies), settings.batch_size, seed),
         evaluate=evaluate,
         steps=steps,
         eval_every=settings.evaluation_interval(len(train)),
@@ -150,8 +154,8 @@ def mix(
         train, [0] * len(train), tokenizer, parses=map(scan.parse, train), single_words=True
     )
     numbers, rows = np.divmod(np.arange(count * len(train)), len(train))
-    copier = Copier(augment.treemix(min_ratio=0, max_ratio=1), seed)
-    for copy in divide_copies(functools.partial(copier, corpus), rows, numbers, "Mixing"):
+    augmenter = TextAugmenter(augment.treemix(min_ratio=0, max_ratio=1), seed)
+    for copy in divide_copies(functools.partial(augmenter, corpus), rows, numbers, "Mixing"):
         (command,) = copy.texts
         faults = {
             "ungrammatical": scan.interpret(command) is None,

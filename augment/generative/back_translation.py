@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...errors import UserError
-from ...models.decoders.generate import Author, Prompt
+from ...models.decoders.generate import Prompt, TextGenerator
 from ...models.decoders.search import Search
 from ...words import Offsets, split_words
-from .base import UNFINISHED, Draft, Job, Piece, Writer, piecewise, sentences
+from .base import UNFINISHED, Draft, GenerativeMethod, Job, Piece, piecewise, sentences
 
 _WORDS = 80  # A longer sentence is translated in parts.
 _LANGUAGES = {"en": "English", "de": "German", "fr": "French", "ro": "Romanian", "es": "Spanish"}
@@ -18,13 +18,13 @@ _LANGUAGES = {"en": "English", "de": "German", "fr": "French", "ro": "Romanian",
 class Translators(NamedTuple):
     """One model for each way. If they are `instructed`, as T5 is, a prompt names the languages."""
 
-    there: Author
-    back: Author
+    there: TextGenerator
+    back: TextGenerator
     instructed: bool
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class BackTranslation(Writer):
+class BackTranslation(GenerativeMethod):
     """Translates sentence by sentence. One that the model cannot read stays as it is.
 
     A row's first copy takes the likeliest translation both ways. Later ones sample the way there,
@@ -57,7 +57,7 @@ class BackTranslation(Writer):
                 (start, end)
                 for start, end in sentences(text, _WORDS)
                 if any(map(str.isalpha, text[start:end]))
-                and model.there.codec.reads(text[start:end])
+                and model.there.tokenizer.reads(text[start:end])
             ]
 
         def round_trip(pieces: list[Piece]) -> list[str | Draft]:
@@ -65,7 +65,7 @@ class BackTranslation(Writer):
             later = {place: piece for place, piece in enumerate(pieces) if piece.job.number != 0}
             pivots = _translate(model.there, there, first, likeliest)
             pivots |= _translate(model.there, there, later, sampled)
-            specials = model.there.codec.specials.values()
+            specials = model.there.tokenizer.specials.values()
             sound = {
                 place: pivot
                 for place, pivot in pivots.items()
@@ -75,7 +75,7 @@ class BackTranslation(Writer):
 
             def result(place: int, piece: Piece) -> str | Draft:
                 if place in pivots and place not in sound:
-                    return pivots[place].text  # Screening rules it out, and says why.
+                    return pivots[place].text  # `TextFilter` rules it out, and says why.
                 if place not in returned:
                     return Draft(problem=UNFINISHED)
                 source, pivot, text = (_words(p) for p in (piece, pivots[place], returned[place]))
@@ -91,17 +91,19 @@ class BackTranslation(Writer):
 
 
 def _translate(
-    author: Author, instruction: str, pieces: dict[int, Piece], search: Search
+    generator: TextGenerator, instruction: str, pieces: dict[int, Piece], search: Search
 ) -> dict[int, Piece]:
     """Leaves out the pieces whose translation did not end."""
-    codec, prompts = author.codec, []
+    tokenizer, prompts = generator.tokenizer, []
     for piece in pieces.values():
-        source = [*codec.encode(instruction + piece.text), codec.end]
-        limit = min(2 * len(source) + 8, author.max_length - 1)
-        prompts.append(Prompt(source, [codec.start], limit, piece.seed))
+        source = [*tokenizer.encode(instruction + piece.text), tokenizer.end]
+        limit = min(2 * len(source) + 8, generator.max_length - 1)
+        prompts.append(Prompt(source, [tokenizer.start], limit, piece.seed))
     return {
-        place: piece._replace(text=codec.decode(ids[:-1]).strip())
-        for (place, piece), ids in zip(pieces.items(), author.write(prompts, search), strict=True)
+        place: piece._replace(text=tokenizer.decode(ids[:-1]).strip())
+        for (place, piece), ids in zip(
+            pieces.items(), generator.write(prompts, search), strict=True
+        )
         if ids is not None
     }
 

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ...models.decoders.generate import Author, Prompt
+from ...models.decoders.generate import Prompt, TextGenerator
 from ...models.decoders.search import Search
-from ...models.decoders.tokenizer import Codec
+from ...models.decoders.tokenizer import GenerationTokenizer
 from ...words import Offsets, split_words
 from ..base import check_rate
-from .base import UNFINISHED, Draft, FittedWriter, Job, Piece, piecewise, sentences
+from .base import UNFINISHED, Draft, FittedMethod, Job, Piece, piecewise, sentences
 
 _WORDS = 64  # In one passage. A longer text is restored a few sentences at a time.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _Denoising(FittedWriter):
+class _Denoising(FittedMethod):
     """Reads "label text" with max(1, ⌊rate·L⌋) of L words masked, and writes on from "label"."""
 
     rate: float = 0.4
@@ -36,37 +36,37 @@ class _Denoising(FittedWriter):
         """The parts of a text that become one mask each, in order."""
 
     @property
-    def course(self) -> list[Any]:
-        return [*super().course, self.rate]
+    def fit_options(self) -> list[Any]:
+        return [*super().fit_options, self.rate]
 
     def passages(self, texts: tuple[str, ...]) -> list[str]:
         return [text[start:end] for text in texts for start, end in _cut(text)]
 
-    def lesson(
-        self, codec: Codec, passage: str, label: str, rng: np.random.Generator
+    def example(
+        self, tokenizer: GenerationTokenizer, passage: str, label: str, rng: np.random.Generator
     ) -> tuple[list[int], list[int]]:
         words, text, done = split_words(passage), " " + passage, 0
-        source = [*codec.opening, *codec.encode(label)]
-        target = [codec.start, *source, *codec.encode(text), codec.end]
+        source = [*tokenizer.opening, *tokenizer.encode(label)]
+        target = [tokenizer.start, *source, *tokenizer.encode(text), tokenizer.end]
         for start, end in self._gaps(words, max(1, int(self.rate * len(words) + 1e-3)), rng):
             # A mask stands for the space before its word too, as it did in pretraining.
-            source += [*codec.encode(text[done : start + 1].rstrip()), codec.mask]
+            source += [*tokenizer.encode(text[done : start + 1].rstrip()), tokenizer.mask]
             done = end + 1
-        return [*source, *codec.encode(text[done:]), codec.end], target
+        return [*source, *tokenizer.encode(text[done:]), tokenizer.end], target
 
-    def __call__(self, model: Author, jobs: Sequence[Job]) -> list[Draft]:
-        codec = model.codec
+    def __call__(self, model: TextGenerator, jobs: Sequence[Job]) -> list[Draft]:
+        tokenizer = model.tokenizer
 
         def prompt(piece: Piece) -> Prompt:
             label, rng = piece.job.label, np.random.default_rng(piece.seed)
-            source, target = self.lesson(codec, piece.text, label, rng)
-            forced = 1 + len(codec.opening) + len(codec.encode(label))
+            source, target = self.example(tokenizer, piece.text, label, rng)
+            forced = 1 + len(tokenizer.opening) + len(tokenizer.encode(label))
             return Prompt(source, target[:forced], 3 * (len(target) - forced) // 2 + 8)
 
         def restore(pieces: list[Piece]) -> list[str | Draft]:
             written = model.write(list(map(prompt, pieces)), Search(beams=self.beams))
             return [
-                Draft(problem=UNFINISHED) if ids is None else codec.decode(ids[:-1]).strip()
+                Draft(problem=UNFINISHED) if ids is None else tokenizer.decode(ids[:-1]).strip()
                 for ids in written
             ]
 

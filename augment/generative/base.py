@@ -1,4 +1,4 @@
-"""What writers share. A writer is a frozen dataclass of options, called with a model and jobs."""
+"""What generative methods share. Each is a dataclass of options, called with a model and jobs."""
 
 import abc
 import itertools
@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import regex
 
-from ...models.decoders.tokenizer import Codec
+from ...models.decoders.tokenizer import GenerationTokenizer
 from ...words import UNSPACED, Offsets, split_sentences, split_words
 
 PAIR = " ||| "
@@ -45,7 +45,7 @@ class Draft(NamedTuple):
     problem: str | None = None
 
 
-class Writer(abc.ABC):
+class GenerativeMethod(abc.ABC):
     """Makes a draft for each job, which depends on that job alone.
 
     Attributes:
@@ -64,16 +64,16 @@ class Writer(abc.ABC):
     def __call__(self, model: Any, jobs: Sequence[Job]) -> list[Draft]: ...
 
 
-class FittedWriter(Writer):
-    """A writer whose model is first fitted on the rows and their labels."""
+class FittedMethod(GenerativeMethod):
+    """A method whose model is first fitted on the rows and their labels."""
 
     reads_label = True
     learning_rate: ClassVar[float]
     label_smoothing: ClassVar[float] = 0.0
 
     @property
-    def course(self) -> list[Any]:
-        """All that its lessons depend on. Other options can change without another fit."""
+    def fit_options(self) -> list[Any]:
+        """What its training examples depend on. Other options can change with no new fit."""
         return [type(self).__name__]
 
     @abc.abstractmethod
@@ -81,8 +81,8 @@ class FittedWriter(Writer):
         """What there is to learn from in a row."""
 
     @abc.abstractmethod
-    def lesson(
-        self, codec: Codec, passage: str, label: str, rng: np.random.Generator
+    def example(
+        self, tokenizer: GenerationTokenizer, passage: str, label: str, rng: np.random.Generator
     ) -> tuple[list[int], list[int]]:
         """A source and its target, from the decoder's first token to the end of text."""
 

@@ -1,4 +1,4 @@
-"""Finds what rules a written text out."""
+"""Finds the reason, if any, to reject a generated text."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ UNCHANGED = "unchanged"
 DUPLICATE = "duplicate"
 
 
-class Screen:
+class TextFilter:
     """Texts are compared without their case, spaces and punctuation.
 
     Args:

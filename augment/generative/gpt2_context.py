@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...errors import UserError
-from ...models.decoders.generate import Author, Prompt
+from ...models.decoders.generate import Prompt, TextGenerator
 from ...models.decoders.search import Search
-from ...models.decoders.tokenizer import Codec
-from .base import UNFINISHED, Draft, FittedWriter, Job, from_line, one_line, opening
+from ...models.decoders.tokenizer import GenerationTokenizer
+from .base import UNFINISHED, Draft, FittedMethod, Job, from_line, one_line, opening
 
 _SEPARATOR = "<SEP>"
 _WORDS = 96  # Of a longer row it learns the start, and so writes shorter ones.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Gpt2Context(FittedWriter):
+class Gpt2Context(FittedMethod):
     """Fitted on "label SEP text EOS". It is given "label SEP" and the row's first `words`."""
 
     words: int = 3
@@ -36,23 +36,23 @@ class Gpt2Context(FittedWriter):
     def passages(self, texts: tuple[str, ...]) -> list[str]:
         return [one_line(texts, _WORDS)]
 
-    def lesson(
-        self, codec: Codec, passage: str, label: str, rng: np.random.Generator
+    def example(
+        self, tokenizer: GenerationTokenizer, passage: str, label: str, rng: np.random.Generator
     ) -> tuple[list[int], list[int]]:
-        return [], [*_labelled(codec, label, passage), codec.end]
+        return [], [*_labelled(tokenizer, label, passage), tokenizer.end]
 
-    def __call__(self, model: Author, jobs: Sequence[Job]) -> list[Draft]:
-        codec, starts, prompts = model.codec, [], []
+    def __call__(self, model: TextGenerator, jobs: Sequence[Job]) -> list[Draft]:
+        tokenizer, starts, prompts = model.tokenizer, [], []
         for job in jobs:
             starts.append(opening(one_line(job.texts[:1], _WORDS), self.words))
-            prefix = _labelled(codec, job.label, starts[-1])
-            room = max(64, 2 * len(codec.encode(one_line(job.texts, _WORDS))))
+            prefix = _labelled(tokenizer, job.label, starts[-1])
+            room = max(64, 2 * len(tokenizer.encode(one_line(job.texts, _WORDS))))
             limit = max(1, min(room, model.max_length - len(prefix)))
             prompts.append(Prompt([], prefix, limit, job.seed))
         return [
             Draft(problem=UNFINISHED)
             if ids is None
-            else from_line(start + codec.decode(ids[:-1]), job)
+            else from_line(start + tokenizer.decode(ids[:-1]), job)
             for job, start, ids in zip(
                 jobs, starts, model.write(prompts, self._search()), strict=True
             )
@@ -62,5 +62,5 @@ class Gpt2Context(FittedWriter):
         return Search(temperature=self.temperature, top_k=self.top_k, top_p=self.top_p)
 
 
-def _labelled(codec: Codec, label: str, text: str) -> list[int]:
-    return [codec.start, *codec.encode(f"{label} {_SEPARATOR} {text}".rstrip())]
+def _labelled(tokenizer: GenerationTokenizer, label: str, text: str) -> list[int]:
+    return [tokenizer.start, *tokenizer.encode(f"{label} {_SEPARATOR} {text}".rstrip())]

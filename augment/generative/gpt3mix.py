@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ...errors import UserError
-from ...models.decoders.generate import Author, Prompt
+from ...models.decoders.generate import Prompt, TextGenerator
 from ...models.decoders.search import Search
-from .base import MALFORMED, PAIR, UNFINISHED, Draft, Job, Writer, from_line, one_line
+from .base import MALFORMED, PAIR, UNFINISHED, Draft, GenerativeMethod, Job, from_line, one_line
 
 _WORDS = 64  # Of each row that is shown.
 
@@ -41,7 +41,7 @@ class Completer(Protocol):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Gpt3Mix(Writer):
+class Gpt3Mix(GenerativeMethod):
     """`text_type` and `label_type` say what rows are, as "movie review" and "sentiment" do."""
 
     text_type: str = "text"
@@ -94,33 +94,35 @@ class Gpt3Mix(Writer):
 class LocalCompleter:
     """A label's probability is that of its whole name and the bracket, among all the labels'."""
 
-    author: Author
+    generator: TextGenerator
     labels: Sequence[str]
 
     def __call__(self, questions: Sequence[Question], search: Search) -> list[Answer]:
-        author, codec = self.author, self.author.codec
-        options = [codec.encode(f" {label})") for label in self.labels]
+        generator, tokenizer = self.generator, self.generator.tokenizer
+        options = [tokenizer.encode(f" {label})") for label in self.labels]
 
         def prompt(text: str, seed: int) -> Prompt:
-            prefix = [codec.start, *codec.encode(text)]
-            room = author.max_length - len(prefix) - max(map(len, options))
+            prefix = [tokenizer.start, *tokenizer.encode(text)]
+            room = generator.max_length - len(prefix) - max(map(len, options))
             return Prompt([], prefix, min(room, 128), seed)
 
         prompts = [prompt(question.prompt, question.seed) for question in questions]
-        if len(codec.encode(", ".join(self.labels))) > 0.75 * author.max_length:
+        if len(tokenizer.encode(", ".join(self.labels))) > 0.75 * generator.max_length:
             raise UserError(
                 f"gpt3mix's prompt, with its {len(self.labels)} labels, leaves no room in this "
-                f"model's {author.max_length} tokens. Use an endpoint, or another method."
+                f"model's {generator.max_length} tokens. Use an endpoint, or another method."
             )
         answers = [Answer(problem=UNFINISHED)] * len(questions)
         scored: dict[int, Prompt] = {}
-        for place, ids in enumerate(author.write(prompts, search, self._line_ends)):
+        for place, ids in enumerate(generator.write(prompts, search, self._line_ends)):
             if ids is not None:
                 asked, cue, _ = questions[place]
-                text, found, _ = codec.decode(ids).partition(cue)
+                text, found, _ = tokenizer.decode(ids).partition(cue)
                 answers[place] = Answer(text.strip()) if found else Answer(problem=MALFORMED)
                 scored |= {place: prompt(asked + text + cue, 0)} if found else {}
-        for place, scores in zip(scored, author.rate(list(scored.values()), options), strict=True):
+        for place, scores in zip(
+            scored, generator.rate(list(scored.values()), options), strict=True
+        ):
             shares = np.exp(scores - scores.max())
             answer = answers[place]._replace(labels=(shares / shares.sum()).tolist())
             answers[place] = answer if np.isfinite(scores).all() else Answer(problem=UNFINISHED)
@@ -128,5 +130,5 @@ class LocalCompleter:
 
     @functools.cached_property
     def _line_ends(self) -> np.ndarray:
-        codec, rows = self.author.codec, self.author.shell.design.vocabulary_size
-        return np.array([i < codec.size and "\n" in codec.decode([i]) for i in range(rows)])
+        tokenizer, rows = self.generator.tokenizer, self.generator.abstract.arch.vocabulary_size
+        return np.array([i < tokenizer.size and "\n" in tokenizer.decode([i]) for i in range(rows)])

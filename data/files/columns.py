@@ -8,7 +8,7 @@ from typing import Any
 from ...errors import UserError
 from .delimited import MAX_CELL_CHARACTERS
 from .headers import is_blank, is_number
-from .options import LABEL_NAMES, PAIR_NAMES, TEXT_NAMES, Reading, folded
+from .options import LABEL_NAMES, PAIR_NAMES, TEXT_NAMES, ReadOptions, folded
 from .tables import Table, read_table
 
 log = logging.getLogger(__name__)
@@ -16,10 +16,10 @@ log = logging.getLogger(__name__)
 _SAMPLE_ROWS = 1000
 
 
-def read_texts(path: Path, reading: Reading) -> list[tuple[str, ...]]:
+def read_texts(path: Path, options: ReadOptions) -> list[tuple[str, ...]]:
     """The text, or pair of texts, of each row of a file, exactly as written. Needs no labels."""
-    table = read_table(Path(path), reading)
-    names = find_text_columns(table, reading)
+    table = read_table(Path(path), options)
+    names = find_text_columns(table, options)
     log.info("%s: %d rows, text in %s.", path, len(table), " and ".join(map(repr, names)))
     return texts_of(table, names)
 
@@ -62,10 +62,10 @@ def _text(cell: Any, table: Table, name: str, row: int) -> str:
     return text
 
 
-def find_text_columns(table: Table, reading: Reading) -> tuple[str, ...]:
+def find_text_columns(table: Table, options: ReadOptions) -> tuple[str, ...]:
     """The column of the text, and that of the second text where rows are pairs."""
     text, pair, label = (
-        _asked_for(table, reading, field)
+        _asked_for(table, options, field)
         for field in ("text_column", "pair_column", "label_column")
     )
     asked = [name for name in (text, pair, label) if name is not None]
@@ -80,13 +80,13 @@ def find_text_columns(table: Table, reading: Reading) -> tuple[str, ...]:
         unlabelled = [name for key, name in free.items() if key not in LABEL_NAMES]
         candidates = [free["text"]] if "text" in free else named or _wordiest(table, unlabelled)
         if len(candidates) != 1:
-            raise _unclear(table, "text", reading.flag("text_column"), reading)
+            raise _unclear(table, "text", options.flag("text_column"), options)
         text = candidates[0]
     return (text,) if pair is None else (text, pair)
 
 
-def find_label_column(table: Table, reading: Reading, texts: Sequence[str]) -> str:
-    if (asked := _asked_for(table, reading, "label_column")) is not None:
+def find_label_column(table: Table, options: ReadOptions, texts: Sequence[str]) -> str:
+    if (asked := _asked_for(table, options, "label_column")) is not None:
         return asked
     free = {folded(name): name for name in table.columns if name not in texts}
     if "label" in free:
@@ -101,18 +101,18 @@ def find_label_column(table: Table, reading: Reading, texts: Sequence[str]) -> s
     if len(candidates) > 1 and all(_values(table, name) <= binary for name in candidates):
         raise UserError(
             f"{table.source} has several yes/no columns ({', '.join(candidates)}). Multi-label "
-            f"data is not supported: choose one with {reading.flag('label_column')}=NAME."
+            f"data is not supported: choose one with {options.flag('label_column')}=NAME."
         )
-    raise _unclear(table, "label", reading.flag("label_column"), reading)
+    raise _unclear(table, "label", options.flag("label_column"), options)
 
 
 def _values(table: Table, name: str) -> set[str]:
     return {str(cell).strip().lower() for cell in table.columns[name] if not is_blank(cell)}
 
 
-def _asked_for(table: Table, reading: Reading, field: str) -> str | None:
+def _asked_for(table: Table, options: ReadOptions, field: str) -> str | None:
     """The column that the user chose, by name or by number."""
-    if (asked := getattr(reading, field)) is None:
+    if (asked := getattr(options, field)) is None:
         return None
     if asked in table.columns:
         return asked
@@ -121,7 +121,7 @@ def _asked_for(table: Table, reading: Reading, field: str) -> str | None:
     if asked.isdecimal() and 1 <= int(asked) <= len(table.columns):
         return list(table.columns)[int(asked) - 1]
     raise UserError(
-        f"{table.source} has no column {asked!r}. Set {reading.flag(field)} to one of its "
+        f"{table.source} has no column {asked!r}. Set {options.flag(field)} to one of its "
         f"columns: {_listing(table)}."
     )
 
@@ -143,8 +143,8 @@ def _length_in_words(text: str) -> float:
     return max(len(text.split()), (len(text.encode(errors="replace")) - len(text)) / 3)
 
 
-def _unclear(table: Table, role: str, flag: str, reading: Reading) -> UserError:
-    pair = f", and the second text of a pair with {reading.flag('pair_column')}=NAME"
+def _unclear(table: Table, role: str, flag: str, options: ReadOptions) -> UserError:
+    pair = f", and the second text of a pair with {options.flag('pair_column')}=NAME"
     return UserError(
         f"Cannot tell which column of {table.source} holds the {role}. Its columns are: "
         f"{_listing(table)}. Choose it with {flag}=NAME{pair if role == 'text' else ''}."

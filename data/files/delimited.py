@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import UserError
-from .options import Reading
+from .options import ReadOptions
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +35,10 @@ class Row(NamedTuple):
     cells: list[Any]
 
 
-def decode(path: Path, reading: Reading) -> str:
+def decode(path: Path, options: ReadOptions) -> str:
     """The text of a file, with its line ends as they are."""
     raw = path.read_bytes()
-    encoding = reading.encoding or _marked_encoding(raw)
+    encoding = options.encoding or _marked_encoding(raw)
     try:
         text = raw.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:
@@ -47,7 +47,7 @@ def decode(path: Path, reading: Reading) -> str:
             raise UserError(
                 f"{path}, line {line}: the bytes {raw[error.start : error.end]!r} are not "
                 f"{encoding or 'UTF-8'} text. Save the file as UTF-8"
-                + reading.or_set("encoding", "NAME")
+                + options.or_set("encoding", "NAME")
             ) from None
         log.warning("%s is not UTF-8 (line %d), so it is read as Windows-1252.", path, line)
         text = western
@@ -85,39 +85,39 @@ def lines_of(text: str) -> Iterator[str]:
     return (line.rstrip("\r\n") for line in io.StringIO(text, newline=""))
 
 
-def is_plain_text(text: str, reading: Reading) -> bool:
+def is_plain_text(text: str, options: ReadOptions) -> bool:
     """Whether a .txt file holds one text a line, as opposed to a table."""
-    if reading.text_column or reading.pair_column or reading.label_column or reading.separator:
+    if options.text_column or options.pair_column or options.label_column or options.separator:
         return False
     separator, share = _likeliest_separator(text)
     rows = [cells for cells in _sample(text, separator) if len(cells) > 1]
     if share < 0.8 or len(rows) < 2:
         return True
-    if any(map(reading.is_column_name, rows[0])):
+    if any(map(options.is_column_name, rows[0])):
         return False
     tagged = any(all(len(row[end].split()) <= 2 for row in rows) for end in (0, -1))
     classes = any(len({row[end].strip() for row in rows}) <= len(rows) / 4 for end in (0, -1))
     return not (tagged and (separator == "\t" or classes))
 
 
-def split_rows(text: str, path: Path, reading: Reading) -> list[Row]:
+def split_rows(text: str, path: Path, options: ReadOptions) -> list[Row]:
     """The rows of a CSV-like file, each with the line on which it starts."""
     if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's hint
         text = text[declared.end() :]
-    separator = reading.separator or (declared[1] if declared else _find_separator(text, reading))
-    if reading.quoted is False or not ('"' in text or _is_padded(text, separator)):
+    separator = options.separator or (declared[1] if declared else _find_separator(text, options))
+    if options.quoted is False or not ('"' in text or _is_padded(text, separator)):
         return list(_plain_rows(text, separator))
     try:
         quoted = list(_quoted_rows(text, separator, strict=True))
     except UserError as error:
         plain = list(_plain_rows(text, separator))
-        if reading.quoted or not (separator == "\t" or _is_rectangular(plain)):
+        if options.quoted or not (separator == "\t" or _is_rectangular(plain)):
             raise UserError(f"{path}, {error}") from None
         level = logging.INFO if separator == "\t" and '""' not in text else logging.WARNING
         log.log(level, "%s: its quotes do not pair up, so they are read as part of the text.", path)
         return plain
     multiline = quoted[-1].line != len(quoted) or any("\n" in cell for cell in quoted[-1].cells)
-    if reading.quoted or separator == _NO_SEPARATOR or not (multiline or separator == "\t"):
+    if options.quoted or separator == _NO_SEPARATOR or not (multiline or separator == "\t"):
         return quoted
     plain = list(_plain_rows(text, separator))
     if plain == quoted or not _is_rectangular(plain):
@@ -131,7 +131,7 @@ def split_rows(text: str, path: Path, reading: Reading) -> list[Row]:
         path,
         "enclosing cells" if enclosing else "part of the text",
         len(quoted if enclosing else plain),
-        reading.or_set("quoted", str(not enclosing).lower()),
+        options.or_set("quoted", str(not enclosing).lower()),
     )
     return quoted if enclosing else plain
 
@@ -198,16 +198,16 @@ def _written_with_quoting(plain: list[Row], quoted: list[Row]) -> bool:
     )
 
 
-def _find_separator(text: str, reading: Reading) -> str:
+def _find_separator(text: str, options: ReadOptions) -> str:
     separator, share = _likeliest_separator(text)
     # A header tells the separator even where the rows below it are ragged.
     for candidate in dict.fromkeys(separator + _SEPARATORS):
         for cells in _sample(text, candidate)[:10]:
-            known = sum(map(reading.is_column_name, cells))
+            known = sum(map(options.is_column_name, cells))
             if known > 1 or (known and len(cells) > 1 and candidate == separator and share >= 0.5):
                 return candidate
-    one_named_column = reading.is_column_name(next(lines_of(text[:200]), "").strip('"'))
-    if one_named_column or (share < 0.5 and not reading.training and not reading.label_column):
+    one_named_column = options.is_column_name(next(lines_of(text[:200]), "").strip('"'))
+    if one_named_column or (share < 0.5 and not options.training and not options.label_column):
         return _NO_SEPARATOR
     return separator
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...errors import UserError
 from .delimited import Row
-from .options import Reading, folded
+from .options import ReadOptions, folded
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ def is_number(cell: Any) -> bool:
 
 
 def name_columns(
-    rows: list[Row], path: Path, reading: Reading, *, aligned: bool
+    rows: list[Row], path: Path, options: ReadOptions, *, aligned: bool
 ) -> tuple[dict[str, list[Any]], list[int]]:
     """The columns by name, and the line of each row. A column with no name goes by its number.
 
@@ -40,7 +40,7 @@ def name_columns(
     if blank := sum(row.line < kept[-1].line for row in rows) - len(kept) + 1:
         log.info("%s: skipped %d blank rows.", path, blank)
 
-    at = _find_header(kept, path, reading)
+    at = _find_header(kept, path, options)
     if at is None:
         log.info("%s has no header; its columns are numbered from 1.", path)
         width = collections.Counter(len(row.cells) for row in kept).most_common(1)[0][0]
@@ -57,7 +57,7 @@ def name_columns(
     if aligned:
         names += [""] * (max(len(row.cells) for row in kept) - len(names))
     else:
-        _check_widths(names, body, path, reading)
+        _check_widths(names, body, path, options)
     columns = {}
     for index, name in enumerate(names):
         cells = [row.cells[index] if index < len(row.cells) else None for row in body]
@@ -72,15 +72,15 @@ def _filled(row: Row) -> list[Any]:
     return [cell for cell in row.cells if not is_blank(cell)]
 
 
-def _find_header(rows: list[Row], path: Path, reading: Reading) -> int | None:
-    if reading.header is False:
+def _find_header(rows: list[Row], path: Path, options: ReadOptions) -> int | None:
+    if options.header is False:
         return None
     top = rows[: _MAX_TITLE_ROWS + 1]
     wide = sum(len(_filled(row)) > 1 for row in rows[:200]) > 1
     first = next((at for at, row in enumerate(top) if len(_filled(row)) > wide), 0)
     for at, row in enumerate(top[first:], first):
-        known = sum(map(reading.is_column_name, row.cells)) and sum(
-            reading.is_column_name(cell) for cell in _unrepeated(row, rows[at + 1 :])
+        known = sum(map(options.is_column_name, row.cells)) and sum(
+            options.is_column_name(cell) for cell in _unrepeated(row, rows[at + 1 :])
         )
         # Further down, one familiar word is more likely to be data than a column's name.
         if known > (at > first):
@@ -88,7 +88,7 @@ def _find_header(rows: list[Row], path: Path, reading: Reading) -> int | None:
         two_headers = at == first + 1 and known
         if two_headers and all(_looks_like_header(r, rows[at + 1 :]) for r in (top[first], row)):
             return at
-    if reading.header:
+    if options.header:
         return first
     if not _looks_like_header(rows[first], rows[first + 1 :]):
         return None
@@ -97,7 +97,7 @@ def _find_header(rows: list[Row], path: Path, reading: Reading) -> int | None:
         path,
         rows[first].line,
         _filled(rows[first]),
-        reading.or_set("header", "false"),
+        options.or_set("header", "false"),
     )
     return first
 
@@ -129,7 +129,7 @@ def _looks_like_header(row: Row, below: list[Row]) -> bool:
     )
 
 
-def _check_widths(names: list[str], body: list[Row], path: Path, reading: Reading) -> None:
+def _check_widths(names: list[str], body: list[Row], path: Path, options: ReadOptions) -> None:
     # Trailing unnamed columns that are mostly empty hold only what a stray separator pushed there.
     width = len(names)
     while width > 1 and not names[width - 1]:
@@ -144,5 +144,5 @@ def _check_widths(names: list[str], body: list[Row], path: Path, reading: Readin
                 f"{len(cells) if len(cells) < width else len(_filled(Row(line, cells)))}: "
                 f"{str(cells)[:200]}. Give every row all its cells, and put quotes around a text "
                 "that holds the separator or a line break"
-                + reading.or_set("separator", "CHARACTER")
+                + options.or_set("separator", "CHARACTER")
             )

@@ -14,7 +14,7 @@ from ...errors import UserError
 from ..examples import HIDDEN, Examples
 from .columns import find_label_column, find_text_columns, texts_of
 from .headers import is_number
-from .options import Reading, folded
+from .options import ReadOptions, folded
 from .tables import Table
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ _IDS = {"id", "idx", "index"}
 
 def label_splits(
     tables: Mapping[str, Table],
-    reading: Reading,
+    options: ReadOptions,
     *,
     renames: Mapping[str, str],
 ) -> dict[str, Examples]:
@@ -37,13 +37,13 @@ def label_splits(
         renames: New names for labels, where a source has its own.
     """
     train = tables["train"]
-    text_columns = find_text_columns(train, reading)
-    label_column = find_label_column(train, reading, text_columns)
+    text_columns = find_text_columns(train, options)
+    label_column = find_label_column(train, options, text_columns)
     if unused := [name for name in train.columns if name not in (*text_columns, label_column)]:
         log.info("%s: these columns are not used: %s.", train.source, ", ".join(unused))
     texts, names = {}, {}
     for split, table in tables.items():
-        own_texts, own_label = _columns_like(table, text_columns, label_column, reading, split)
+        own_texts, own_label = _columns_like(table, text_columns, label_column, options, split)
         log.info(
             "%s: %d rows, text in %s, %s.",
             *(table.source, len(table), " and ".join(map(repr, own_texts))),
@@ -55,10 +55,10 @@ def label_splits(
         names[split] = [renames.get(name, name) for name in spelt]
 
     counts = collections.Counter(names["train"])
-    hidden = _hidden_names(counts, reading, train)
+    hidden = _hidden_names(counts, options, train)
     classes = _classes({n: c for n, c in counts.items() if label_key(n) not in hidden}, train)
-    _check_classes(classes, names["train"], train, label_column, reading)
-    _check_rare_classes(classes, names["train"], texts["train"], train, reading)
+    _check_classes(classes, names["train"], train, label_column, options)
+    _check_rare_classes(classes, names["train"], texts["train"], train, options)
     indices = dict.fromkeys(hidden, HIDDEN) | {label_key(n): i for i, n in enumerate(classes)}
     return {
         split: Examples(
@@ -73,15 +73,15 @@ def label_splits(
     }
 
 
-def label_table(table: Table, reading: Reading) -> tuple[Examples, tuple[str, ...], str | None]:
+def label_table(table: Table, options: ReadOptions) -> tuple[Examples, tuple[str, ...], str | None]:
     """The rows of one table, its text columns, and its label column.
 
     A table of nothing but text and ids has none, and its rows count as one class.
     """
-    texts = find_text_columns(table, reading)
-    if {folded(name) for name in table.columns if name not in texts} - _IDS or reading.label_column:
-        examples = label_splits({"train": table}, reading, renames={})["train"]
-        return examples, texts, find_label_column(table, reading, texts)
+    texts = find_text_columns(table, options)
+    if {folded(name) for name in table.columns if name not in texts} - _IDS or options.label_column:
+        examples = label_splits({"train": table}, options, renames={})["train"]
+        return examples, texts, find_label_column(table, options, texts)
     log.info(
         "%s: %d rows, text in %s, no labels.",
         table.source,
@@ -97,7 +97,7 @@ def label_table(table: Table, reading: Reading) -> tuple[Examples, tuple[str, ..
 
 
 def _columns_like(
-    table: Table, texts: tuple[str, ...], label: str, reading: Reading, split: str
+    table: Table, texts: tuple[str, ...], label: str, options: ReadOptions, split: str
 ) -> tuple[tuple[str, ...], str | None]:
     """The columns of a split that answer to those of the training split."""
     own = {folded(name): name for name in table.columns}
@@ -106,7 +106,7 @@ def _columns_like(
         if folded(label) in own:
             return found, own[folded(label)]
     else:
-        found = find_text_columns(table, dataclasses.replace(reading, label_column=None))
+        found = find_text_columns(table, dataclasses.replace(options, label_column=None))
     if len(found) != len(texts):
         raise UserError(
             f"{table.source} has {len(found)} text columns but the training data has {len(texts)}. "
@@ -115,7 +115,7 @@ def _columns_like(
     others = {folded(name) for name in table.columns if name not in found}
     if split == "test" and others <= _IDS:
         return found, None
-    return found, find_label_column(table, reading, found)
+    return found, find_label_column(table, options, found)
 
 
 def _name(cell: Any, table: Table, row: int) -> str:
@@ -142,15 +142,15 @@ def label_key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
-def _hidden_names(counts: Mapping[str, int], reading: Reading, train: Table) -> set[str]:
+def _hidden_names(counts: Mapping[str, int], options: ReadOptions, train: Table) -> set[str]:
     """-1 is a class where the training rows have it among other numbers, as in -1/0/1."""
-    if reading.hidden_label is not None:
-        return {"", label_key(_name(reading.hidden_label, train, 0))}
+    if options.hidden_label is not None:
+        return {"", label_key(_name(options.hidden_label, train, 0))}
     if "-1" not in counts or not any(is_number(name) for name in counts if name != "-1"):
         return {"", "-1"}
     log.warning(
         "%s: -1 is taken as a class (%d rows). If it marks rows that have no label, set %s=-1.",
-        *(train.source, counts["-1"], reading.flag("hidden_label")),
+        *(train.source, counts["-1"], options.flag("hidden_label")),
     )
     return {""}
 
@@ -167,13 +167,13 @@ def _classes(counts: Mapping[str, int], train: Table) -> tuple[str, ...]:
 
 
 def _check_classes(
-    classes: tuple[str, ...], names: list[str], train: Table, column: str, reading: Reading
+    classes: tuple[str, ...], names: list[str], train: Table, column: str, options: ReadOptions
 ) -> None:
     start = f"{train.source}: the label column {column!r}"
-    remedy = f"Choose a column of classes with {reading.flag('label_column')}=NAME."
-    if len(classes) < 1 + reading.training:
+    remedy = f"Choose a column of classes with {options.flag('label_column')}=NAME."
+    if len(classes) < 1 + options.training:
         found = f"only {classes[0]!r}" if classes else "no labels"
-        needs = ", and training needs two classes or more" * reading.training
+        needs = ", and training needs two classes or more" * options.training
         raise UserError(f"{start} holds {found}{needs}. {remedy}")
     if len(classes) > MAX_CLASSES:
         raise UserError(
@@ -198,7 +198,7 @@ def _check_rare_classes(
     names: list[str],
     texts: list[tuple[str, ...]],
     train: Table,
-    reading: Reading,
+    options: ReadOptions,
 ) -> None:
     """A typo, a line of totals or a second header would otherwise become a class unnoticed."""
     rows = collections.defaultdict(list)
@@ -210,7 +210,7 @@ def _check_rare_classes(
         if not any(text.strip() for row in own for text in texts[row]):
             raise UserError(
                 f"{train.where(own[0])}: no row with the label {name!r} has any text. Remove the "
-                f"row if it is no example, or choose the text with {reading.flag('text_column')}."
+                f"row if it is no example, or choose the text with {options.flag('text_column')}."
             )
         if len(own) == 1:
             single.append(f"{name!r} ({train.where(own[0])})")

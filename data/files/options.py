@@ -29,7 +29,7 @@ def folded(name: object) -> str:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadOptions:
     """How to read a file. Whatever is None is worked out from the file.
 
     The fields are those of `DataConfig`, and:

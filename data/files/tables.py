@@ -13,7 +13,7 @@ from typing import Any
 from ...errors import UserError, unknown
 from .delimited import Row, decode, is_plain_text, lines_of, split_rows
 from .headers import name_columns
-from .options import Reading
+from .options import ReadOptions
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +44,10 @@ class Table:
         return f"{self.source}, {place}"
 
 
-def read_table(path: Path, reading: Reading) -> Table:
+def read_table(path: Path, options: ReadOptions) -> Table:
     """Reads a file that has at least one row."""
     try:
-        table = _read(path, reading)
+        table = _read(path, options)
     except OSError as error:
         raise UserError(
             f"Cannot read {path}: {error.strerror or error}. Give the path of a data file."
@@ -62,7 +62,7 @@ def class_names(indices: Sequence[int | None], names: Sequence[str]) -> list[str
     return [None if index is None or index < 0 else names[index] for index in indices]
 
 
-def _read(path: Path, reading: Reading) -> Table:
+def _read(path: Path, options: ReadOptions) -> Table:
     suffix = path.suffix.lower()
     with path.open("rb") as file:
         magic = file.read(4)
@@ -74,15 +74,15 @@ def _read(path: Path, reading: Reading) -> Table:
             "Unpack it, or save it as CSV or xlsx."
         )
     if suffix == ".xlsx" or magic == b"PK\x03\x04":
-        columns, lines = name_columns(_sheet_rows(path, reading), path, reading, aligned=True)
+        columns, lines = name_columns(_sheet_rows(path, options), path, options, aligned=True)
         return Table(str(path), columns, lines, path)
-    text = decode(path, reading)
+    text = decode(path, options)
     if suffix in (".jsonl", ".ndjson", ".json") or (suffix not in SUFFIXES and text[:2] == '{"'):
         return _json_table(text, path)
-    if suffix in (".txt", "") and not reading.training and is_plain_text(text, reading):
+    if suffix in (".txt", "") and not options.training and is_plain_text(text, options):
         log.info("%s is read as one text a line.", path)
         return Table(str(path), {"text": list(lines_of(text))}, path=path)
-    columns, lines = name_columns(split_rows(text, path, reading), path, reading, aligned=False)
+    columns, lines = name_columns(split_rows(text, path, options), path, options, aligned=False)
     return Table(str(path), columns, lines, path)
 
 
@@ -134,23 +134,23 @@ def _parquet_columns(path: Path) -> dict[str, Sequence[Any]]:
     return columns
 
 
-def _sheet_rows(path: Path, reading: Reading) -> list[Row]:
+def _sheet_rows(path: Path, options: ReadOptions) -> list[Row]:
     values, formulas = (_workbook(path, computed=computed) for computed in (True, False))
-    if reading.sheet is not None and reading.sheet not in values:
-        raise unknown("sheet", reading.sheet, values)
+    if options.sheet is not None and options.sheet not in values:
+        raise unknown("sheet", options.sheet, values)
     used = [name for name, rows in formulas.items() if any(map(any, rows))]
     if not used:
         return []
     headed = [
         name
         for name in used
-        if any(reading.is_column_name(cell) for row in values[name][:20] for cell in row)
+        if any(options.is_column_name(cell) for row in values[name][:20] for cell in row)
     ]
-    sheet = reading.sheet or (headed or used)[0]
-    if len(used) > 1 and reading.sheet is None:
+    sheet = options.sheet or (headed or used)[0]
+    if len(used) > 1 and options.sheet is None:
         log.warning(
             "%s has the sheets %s, and only %r is read. For another, save it by itself%s",
-            *(path, used, sheet, reading.or_set("sheet", "NAME")),
+            *(path, used, sheet, options.or_set("sheet", "NAME")),
         )
     # A text that starts with "=" may be stored as a formula that has no value.
     return [

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from ... import hosts
 from ...errors import UserError
-from ...storage import Shelf
+from ...storage import SqliteCache
 from ..examples import Examples
 from .language import plainly_not_english
 from .parse import Parse, Parser, Span
@@ -185,16 +185,16 @@ def _summarised(rows: Iterator[tuple[Parse, ...]], how: str) -> Iterator[tuple[P
 class ParseCache:
     def __init__(self, version: str) -> None:
         name = hashlib.sha256(version.encode()).hexdigest()[:16]
-        self._shelf = Shelf("parse", f"v{FORMAT}-{name}")
-        self.path = self._shelf.path
+        self._cache = SqliteCache("parse", f"v{FORMAT}-{name}")
+        self.path = self._cache.path
 
     def read(self, texts: Sequence[str]) -> dict[str, Parse]:
         """The parses that are stored for any of `texts`."""
-        return self._shelf.read(texts, decode)
+        return self._cache.read(texts, decode)
 
     def write(self, parses: Mapping[str, Parse]) -> None:
         """Stores all but the failures, whose cause may pass."""
-        self._shelf.write(
+        self._cache.write(
             {
                 text: [parse.offsets, parse.spans, parse.problem]
                 for text, parse in parses.items()

@@ -5,15 +5,15 @@ from typing import Any
 
 from ...storage import replacing
 from ..files.columns import read_texts
-from ..files.options import Reading
+from ..files.options import ReadOptions
 from ..files.writing import Output, write_json_lines
 from .backends import ParserConfig, parse_rows
 from .parse import Parse
 
 
-def parse_file(source: Path, out: Output, reading: Reading, config: ParserConfig) -> int:
+def parse_file(source: Path, out: Output, options: ReadOptions, config: ParserConfig) -> int:
     """Writes a line for each row of `source`, and returns how many. `out` appears whole."""
-    rows = read_texts(source, reading)
+    rows = read_texts(source, options)
 
     def line(row: tuple[str, ...], parses: tuple[Parse, ...]) -> dict[str, Any]:
         record, *pair = map(_record, row, parses)

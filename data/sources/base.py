@@ -11,7 +11,7 @@ from typing import Protocol
 
 from ...errors import UserError
 from ...storage import cache_dir, replacing
-from ..files.options import Reading
+from ..files.options import ReadOptions
 from ..files.tables import SUFFIXES, Table, read_table
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Unavailable(UserError):
 
 
 class Source(Protocol):
-    def tables(self, reading: Reading) -> dict[str, Table]:
+    def tables(self, options: ReadOptions) -> dict[str, Table]:
         """The splits that it has, under the keys of `SPLIT_NAMES`; "train" is always there."""
 
 
@@ -41,10 +41,10 @@ class Folder:
 
     path: Path
 
-    def tables(self, reading: Reading) -> dict[str, Table]:
+    def tables(self, options: ReadOptions) -> dict[str, Table]:
         files = split_files((file.name for file in self.path.iterdir()), str(self.path))
         return {
-            split: joined([read_table(self.path / name, reading) for name in names])
+            split: joined([read_table(self.path / name, options) for name in names])
             for split, names in files.items()
         }
 
@@ -63,7 +63,7 @@ class Downloads:
     files: Mapping[str, Mapping[str, str]]
     parse: Callable[..., tuple[Sequence[str], Sequence[str]]]
 
-    def tables(self, reading: Reading) -> dict[str, Table]:
+    def tables(self, options: ReadOptions) -> dict[str, Table]:
         tables = {}
         for split, files in self.files.items():
             texts, labels = self.parse(

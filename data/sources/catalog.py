@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...errors import UserError, unknown
-from ..files.options import Reading
+from ..files.options import ReadOptions
 from ..files.tables import SUFFIXES, Table, read_table
 from . import github
 from .base import Folder, Source, Unavailable
@@ -90,13 +90,13 @@ DATASETS: Mapping[str, Dataset] = {
 }
 
 
-def open_dataset(name: str, reading: Reading) -> tuple[dict[str, Table], Mapping[str, str]]:
+def open_dataset(name: str, options: ReadOptions) -> tuple[dict[str, Table], Mapping[str, str]]:
     """The splits that a name or path stands for, and our names for their labels."""
     try:
         if (source := _source(name)) is None:
-            return {"train": read_table(Path(name).expanduser(), reading)}, {}
+            return {"train": read_table(Path(name).expanduser(), options)}, {}
         declared = name in DATASETS and source is DATASETS[name].source
-        return source.tables(reading), DATASETS[name].renames if declared else {}
+        return source.tables(options), DATASETS[name].renames if declared else {}
     except Unavailable as error:
         place = f"$TEXTGRAFT_DATA/{name}/" if name in DATASETS else "a folder"
         then = "" if name in DATASETS else ", and give that folder as --config.data.name"

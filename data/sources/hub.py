@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from ...errors import UserError
 from ...storage import cache_dir, replacing
-from ..files.options import Reading
+from ..files.options import ReadOptions
 from ..files.tables import Table, read_table
 from .base import TIMEOUT_SECONDS, Unavailable, joined, split_files, split_of
 
@@ -40,11 +40,11 @@ class Hub:
             raise UserError(f"Cannot read 'hf:{name}'. Write hf:OWNER/NAME[/FOLDER][@REVISION].")
         return cls(parts[1], parts[3], (parts[2] or "").strip("/"))
 
-    def tables(self, reading: Reading) -> dict[str, Table]:
+    def tables(self, options: ReadOptions) -> dict[str, Table]:
         commit, files = (self.revision, self.files) if self.files else self._listing()
         tables = {}
         for split, names in self._choose(files).items():
-            table = joined([read_table(self.fetch(name, commit), reading) for name in names])
+            table = joined([read_table(self.fetch(name, commit), options) for name in names])
             tables[split] = dataclasses.replace(
                 table, source=f"hf:{self.repo} ({split})", path=None
             )

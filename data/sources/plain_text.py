@@ -7,7 +7,7 @@ from pathlib import Path
 from ...errors import UserError
 from ...words import split_sentences, split_words
 from ..files.delimited import decode, lines_of
-from ..files.options import Reading
+from ..files.options import ReadOptions
 from ..files.tables import read_table
 from .base import Unavailable
 from .hub import Hub
@@ -43,7 +43,7 @@ def _lines(name: str) -> list[str]:
     for path in (Path(root, name).expanduser(), Path(name).expanduser()):
         if path.exists():
             files = sorted(path.glob("*.txt")) if path.is_dir() else [path]
-            return [line for file in files for line in lines_of(decode(file, Reading()))]
+            return [line for file in files for line in lines_of(decode(file, ReadOptions()))]
     if name != "wikitext2":
         raise UserError(
             f"There is no text {name}. Give a text file, a folder of them, or wikitext2."
@@ -55,4 +55,4 @@ def _lines(name: str) -> list[str]:
             f"{error} Put its .txt files in $TEXTGRAFT_DATA/wikitext2/, or name any other text "
             "with --config.generator.text=PATH."
         ) from error
-    return [line for file in files for line in read_table(file, Reading()).columns["text"]]
+    return [line for file in files for line in read_table(file, ReadOptions()).columns["text"]]

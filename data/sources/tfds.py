@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...errors import UserError, unknown
-from ..files.options import Reading
+from ..files.options import ReadOptions
 from ..files.tables import Table, class_names
 from .base import SPLIT_NAMES, TIMEOUT_SECONDS, Unavailable
 
@@ -28,7 +28,7 @@ class Tfds:
     name: str
     join: tuple[str, ...] = ()
 
-    def tables(self, reading: Reading) -> dict[str, Table]:
+    def tables(self, options: ReadOptions) -> dict[str, Table]:
         builder = self._builder()
         if not builder.is_prepared():
             self._prepare(builder)

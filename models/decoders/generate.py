@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float
 
 from ..packing import NO_TOKEN, padded
 from .search import Prompts, Search, decode, likelihoods
-from .tokenizer import Codec
+from .tokenizer import GenerationTokenizer
 from .transformer import Transformer
 
 _SLOTS = 8192  # In one batch's cache: 600 MB for GPT-2.
@@ -30,11 +30,11 @@ class Prompt(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Author:
+class TextGenerator:
     """A model with its tokenizer. `load` is called when something is first to be written."""
 
-    codec: Codec
-    shell: Transformer
+    tokenizer: GenerationTokenizer
+    abstract: Transformer
     load: Callable[[], Transformer]
 
     @functools.cached_property
@@ -43,7 +43,7 @@ class Author:
 
     @property
     def max_length(self) -> int:
-        return self.shell.design.max_length
+        return self.abstract.arch.max_length
 
     def write(
         self,
@@ -55,10 +55,10 @@ class Author:
 
         None is for a prompt that does not fit the model, or that had not ended at its limit.
         """
-        ids = np.arange(self.shell.design.vocabulary_size)
-        stops = (ids == self.codec.end) | (False if stops is None else stops)
+        ids = np.arange(self.abstract.arch.vocabulary_size)
+        stops = (ids == self.tokenizer.end) | (False if stops is None else stops)
         # Spare rows have no text, and Marian would often choose the padding that it starts from.
-        banned = (ids >= self.codec.size) | ((ids == self.codec.start) & ~stops)
+        banned = (ids >= self.tokenizer.size) | ((ids == self.tokenizer.start) & ~stops)
         written: list[list[int] | None] = [None] * len(prompts)
         for places, batch, steps in self._batches(prompts, search.beams):
             rows = decode(self.model, batch, stops, banned, search=search, steps=steps)

@@ -12,13 +12,13 @@ from ..hf.hub import read_config
 from ..hf.weights import Family, Weights
 from ..layers.blocks import ACTIVATIONS
 from . import names
-from .transformer import Design, Transformer
+from .transformer import Transformer, TransformerConfig
 
 Config = dict[str, Any]
 
 
-def _gpt2(config: Config) -> Design:
-    return Design(
+def _gpt2(config: Config) -> TransformerConfig:
+    return TransformerConfig(
         vocabulary_size=config["vocab_size"],
         hidden=config["n_embd"],
         inner=config.get("n_inner") or 4 * config["n_embd"],
@@ -34,8 +34,8 @@ def _gpt2(config: Config) -> Design:
     )
 
 
-def _bart(config: Config) -> Design:
-    return Design(
+def _bart(config: Config) -> TransformerConfig:
+    return TransformerConfig(
         vocabulary_size=config["vocab_size"],
         hidden=config["d_model"],
         inner=config["decoder_ffn_dim"],
@@ -53,15 +53,15 @@ def _bart(config: Config) -> Design:
     )
 
 
-def _marian(config: Config) -> Design:
+def _marian(config: Config) -> TransformerConfig:
     return dataclasses.replace(_bart(config), positions="sinusoidal", first_position=0, norm="none")
 
 
-def _t5(config: Config) -> Design:
+def _t5(config: Config) -> TransformerConfig:
     kind, rate = config.get("feed_forward_proj", "relu"), config.get("dropout_rate", 0.1)
     # The first T5 ties its output matrix and scales what goes into it. Later ones do neither.
     first = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
-    return Design(
+    return TransformerConfig(
         vocabulary_size=config["vocab_size"],
         hidden=config["d_model"],
         inner=config["d_ff"],
@@ -87,7 +87,7 @@ def _t5(config: Config) -> Design:
     )
 
 
-_TYPES: dict[str, tuple[Callable[[Config], Design], Family]] = {
+_TYPES: dict[str, tuple[Callable[[Config], TransformerConfig], Family]] = {
     "gpt2": (_gpt2, names.GPT2),
     "bart": (_bart, names.BART),
     "marian": (_marian, names.BART),
@@ -102,11 +102,11 @@ _ASSUMED = {
 
 def load_transformer(name: str) -> Transformer:
     """A pretrained model, by hub name or folder."""
-    shell, weights = _open(name)
-    return weights.fill(shell)
+    abstract, weights = _open(name)
+    return weights.fill(abstract)
 
 
-def transformer_shell(name: str) -> Transformer:
+def abstract_transformer(name: str) -> Transformer:
     """That model with shapes in the place of its weights."""
     return _open(name)[0]
 
@@ -115,24 +115,24 @@ def _open(name: str) -> tuple[Transformer, Weights]:
     config = read_config(name, _TYPES)
     read, family = _TYPES[config["model_type"]]
     try:
-        design = read(config)
+        arch = read(config)
     except KeyError as error:
         raise UserError(f"The config.json of {name} lacks the key {error}.") from error
-    assumed = _ASSUMED | {"encoder_attention_heads": design.heads}
-    if design.tied:
+    assumed = _ASSUMED | {"encoder_attention_heads": arch.heads}
+    if arch.tied:
         assumed["tie_word_embeddings"] = True
     for key, value in assumed.items():
         if config.get(key, value) != value:
             raise UserError(f"{name} has {key} = {config[key]}, and only {value} is supported.")
-    if design.activation not in ACTIVATIONS:
-        raise UserError(f"{name} has the activation {design.activation!r}, which is not supported.")
+    if arch.activation not in ACTIVATIONS:
+        raise UserError(f"{name} has the activation {arch.activation!r}, which is not supported.")
 
     # A checkpoint leaves out an output matrix that is tied, and a bias that was never trained.
-    weights = Weights(name, family, max(design.depths))
+    weights = Weights(name, family, max(arch.depths))
     stored = dataclasses.replace(
-        design,
-        tied=design.tied
+        arch,
+        tied=arch.tied
         or (config.get("tie_word_embeddings", True) and not weights.has(("output", "kernel"))),
-        output_bias=design.output_bias and weights.has(("bias",)),
+        output_bias=arch.output_bias and weights.has(("bias",)),
     )
     return nnx.eval_shape(lambda: Transformer(stored, nnx.Rngs(0))), weights

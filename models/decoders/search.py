@@ -1,4 +1,4 @@
-"""One batched decoder for every model that writes: greedy, beam, top-k and nucleus.
+"""One batched decoder for every model that generates text: greedy, beam, top-k and nucleus.
 
 A row's beams share one cache. Each writes to slots of its own and keeps a mask of its ancestors'
 slots, so a step reorders masks, never keys and values, and the source is held once.

@@ -1,4 +1,4 @@
-"""The tokenizer of a model that writes: text to ids, and back."""
+"""The tokenizer of a model that generates text: text to ids, and back."""
 
 import dataclasses
 import functools
@@ -14,7 +14,7 @@ _MASK = "<mask>"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Codec:
+class GenerationTokenizer:
     """A special token in a text is just text.
 
     Attributes:
@@ -48,7 +48,7 @@ class Codec:
 
 
 @functools.cache
-def load_codec(name: str) -> Codec:
+def load_generation_tokenizer(name: str) -> GenerationTokenizer:
     """The tokenizer of the model `name`, a hub name or a folder."""
     folder, config = model_folder(name), read_config(name)
     split: Callable[[str], list[int]]
@@ -78,4 +78,6 @@ def load_codec(name: str) -> Codec:
     fallback = config.get("pad_token_id", 0) if config["model_type"] == "t5" else end
     start = config.get("decoder_start_token_id")
     opening = [config["bos_token_id"]] if config["model_type"] == "bart" else []
-    return Codec(split, decode, size, specials, fallback if start is None else start, opening, end)
+    return GenerationTokenizer(
+        split, decode, size, specials, fallback if start is None else start, opening, end
+    )

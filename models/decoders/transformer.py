@@ -1,4 +1,4 @@
-"""The Transformers that write text: GPT-2, BART, Marian and T5. They differ only in `Design`.
+"""GPT-2, BART, Marian and T5, which differ only in their `TransformerConfig`.
 
 Rows of ids are padded with `NO_TOKEN`. Dropout is on exactly when a call is given a key.
 """
@@ -11,14 +11,14 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from ..layers.attention import Attention, Memory
+from ..layers.attention import Attention, KeyValues
 from ..layers.blocks import INIT, FeedForward, Key, dense, dropout, split, tied_logits
 from ..layers.positions import distance_buckets, sinusoids
 from ..packing import NO_TOKEN, Layout
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Design:
+class TransformerConfig:
     """The shape of a model. The defaults are BART's.
 
     Attributes:
@@ -68,48 +68,48 @@ class View(NamedTuple):
 class Cache(NamedTuple):
     """Each layer's keys and values: of the slots written so far, and of the source."""
 
-    own: list[Memory]
+    own: list[KeyValues]
     positions: Int[Array, "row slot"]
-    source: list[Memory] | None
+    source: list[KeyValues] | None
     source_mask: Bool[Array, "row token"]
 
 
-def _norm(design: Design, rngs: nnx.Rngs) -> nnx.LayerNorm | nnx.RMSNorm:
-    if design.bare:
-        return nnx.RMSNorm(design.hidden, epsilon=design.epsilon, rngs=rngs)
-    return nnx.LayerNorm(design.hidden, epsilon=design.epsilon, use_fast_variance=False, rngs=rngs)
+def _norm(arch: TransformerConfig, rngs: nnx.Rngs) -> nnx.LayerNorm | nnx.RMSNorm:
+    if arch.bare:
+        return nnx.RMSNorm(arch.hidden, epsilon=arch.epsilon, rngs=rngs)
+    return nnx.LayerNorm(arch.hidden, epsilon=arch.epsilon, use_fast_variance=False, rngs=rngs)
 
 
 class Block(nnx.Module):
     """Attention over its own stack's slots, then perhaps over a source, then a feed-forward."""
 
-    def __init__(self, design: Design, crossing: bool, rngs: nnx.Rngs) -> None:
+    def __init__(self, arch: TransformerConfig, crossing: bool, rngs: nnx.Rngs) -> None:
         def attention() -> Attention:
-            shape = (design.hidden, design.heads, design.attention_dropout, "float32")
-            return Attention(*shape, rngs, width=design.width, bare=design.bare)
+            shape = (arch.hidden, arch.heads, arch.attention_dropout, "float32")
+            return Attention(*shape, rngs, width=arch.width, bare=arch.bare)
 
-        self.rate, self.norm_first = design.dropout, design.norm == "end"
-        self.own, self.own_norm = attention(), _norm(design, rngs)
+        self.rate, self.norm_first = arch.dropout, arch.norm == "end"
+        self.own, self.own_norm = attention(), _norm(arch, rngs)
         self.cross = attention() if crossing else None
-        self.cross_norm = _norm(design, rngs) if crossing else None
+        self.cross_norm = _norm(arch, rngs) if crossing else None
         self.feed_forward = FeedForward(
-            *(design.hidden, design.inner, "float32", rngs),
-            activation=design.activation,
-            gated=design.gated,
-            bare=design.bare,
-            rate=design.inner_dropout,
+            *(arch.hidden, arch.inner, "float32", rngs),
+            activation=arch.activation,
+            gated=arch.gated,
+            bare=arch.bare,
+            rate=arch.inner_dropout,
         )
-        self.output_norm = _norm(design, rngs)
+        self.output_norm = _norm(arch, rngs)
 
     def __call__(
         self,
         x: Float[Array, "lane query hidden"],
         visible: Bool[Array, "lane query slot"],
         bias: Float[Array, "lane head query slot"] | None,
-        past: tuple[Memory, Array | int] | None,
-        source: tuple[Memory, Bool[Array, "lane query token"]] | None,
+        past: tuple[KeyValues, Array | int] | None,
+        source: tuple[KeyValues, Bool[Array, "lane query token"]] | None,
         key: Key,
-    ) -> tuple[Float[Array, "lane query hidden"], Memory]:
+    ) -> tuple[Float[Array, "lane query hidden"], KeyValues]:
         """`past` is a cache and the slot at which `x` goes. Also returns what was attended to."""
         keys = split(key, 6)
 
@@ -121,38 +121,36 @@ class Block(nnx.Module):
             return x if self.norm_first else norm(x)
 
         queries = before(self.own_norm, x)
-        memory = self.own.memorise(queries)
+        seen = self.own.key_values(queries)
         if past is not None:
-            memory = jax.tree.map(
+            seen = jax.tree.map(
                 lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, past[1], axis=2),
                 past[0],
-                memory,
+                seen,
             )
-        x = after(self.own_norm, x, self.own(queries, memory, visible, keys[0], bias), keys[1])
+        x = after(self.own_norm, x, self.own(queries, seen, visible, keys[0], bias), keys[1])
         if self.cross is not None and self.cross_norm is not None and source is not None:
             read = self.cross(before(self.cross_norm, x), *source, keys[2])
             x = after(self.cross_norm, x, read, keys[3])
         change = self.feed_forward(before(self.output_norm, x), keys[4])
-        return after(self.output_norm, x, change, keys[5]), memory
+        return after(self.output_norm, x, change, keys[5]), seen
 
 
 class Stack(nnx.Module):
     """An encoder, or if `causal`, a decoder."""
 
-    def __init__(self, design: Design, causal: bool, rngs: nnx.Rngs) -> None:
+    def __init__(self, arch: TransformerConfig, causal: bool, rngs: nnx.Rngs) -> None:
         def table(kind: str, rows: int, features: int) -> nnx.Embed | None:
-            if design.positions != kind:
+            if arch.positions != kind:
                 return None
             return nnx.Embed(rows, features, embedding_init=INIT, rngs=rngs)
 
-        self.design, self.causal = design, causal
-        self.positions = table("learned", design.first_position + design.max_length, design.hidden)
-        self.distances = table("relative", design.buckets[0], design.heads)
-        self.norm = None if design.norm == "none" else _norm(design, rngs)
-        crossing = causal and design.depths[0] > 0
-        self.blocks = nnx.List(
-            [Block(design, crossing, rngs) for _ in range(design.depths[causal])]
-        )
+        self.arch, self.causal = arch, causal
+        self.positions = table("learned", arch.first_position + arch.max_length, arch.hidden)
+        self.distances = table("relative", arch.buckets[0], arch.heads)
+        self.norm = None if arch.norm == "none" else _norm(arch, rngs)
+        crossing = causal and arch.depths[0] > 0
+        self.blocks = nnx.List([Block(arch, crossing, rngs) for _ in range(arch.depths[causal])])
 
     def __call__(
         self,
@@ -160,45 +158,45 @@ class Stack(nnx.Module):
         positions: Int[Array, "lane query"],
         view: View,
         *,
-        past: tuple[list[Memory], Array | int] | None = None,
-        source: tuple[list[Memory], Bool[Array, "lane query token"]] | None = None,
+        past: tuple[list[KeyValues], Array | int] | None = None,
+        source: tuple[list[KeyValues], Bool[Array, "lane query token"]] | None = None,
         key: Key = None,
-    ) -> tuple[Float[Array, "lane query hidden"], list[Memory]]:
-        design, keys, bias = self.design, split(key, len(self.blocks) + 2), None
-        x, positions = words * design.input_scale, jnp.clip(positions, 0, design.max_length - 1)
+    ) -> tuple[Float[Array, "lane query hidden"], list[KeyValues]]:
+        arch, keys, bias = self.arch, split(key, len(self.blocks) + 2), None
+        x, positions = words * arch.input_scale, jnp.clip(positions, 0, arch.max_length - 1)
         if self.positions is not None:
-            x += self.positions(positions + design.first_position)
+            x += self.positions(positions + arch.first_position)
         elif self.distances is not None:
             slots = positions if view.positions is None else view.positions
             offsets = slots[:, None, :] - positions[:, :, None]
-            buckets = distance_buckets(offsets, *design.buckets, self.causal)
+            buckets = distance_buckets(offsets, *arch.buckets, self.causal)
             bias = jnp.moveaxis(self.distances(buckets), -1, 1)
         else:
-            x += jnp.asarray(sinusoids(design.max_length, design.hidden))[positions]
-        if self.norm is not None and design.norm == "start":
+            x += jnp.asarray(sinusoids(arch.max_length, arch.hidden))[positions]
+        if self.norm is not None and arch.norm == "start":
             x = self.norm(x)
-        x, memories = dropout(keys[-1], x, design.dropout), []
+        x, key_values = dropout(keys[-1], x, arch.dropout), []
         for depth, block in enumerate(self.blocks):
             own = past and (past[0][depth], past[1])
             cross = source and (source[0][depth], source[1])
-            x, memory = block(x, view.visible, bias, own, cross, keys[depth])
-            memories.append(memory)
-        if self.norm is not None and design.norm == "end":
-            x = dropout(keys[-2], self.norm(x), design.dropout * design.bare)
-        return x, memories
+            x, seen = block(x, view.visible, bias, own, cross, keys[depth])
+            key_values.append(seen)
+        if self.norm is not None and arch.norm == "end":
+            x = dropout(keys[-2], self.norm(x), arch.dropout * arch.bare)
+        return x, key_values
 
 
 class Transformer(nnx.Module):
     """`states` reads whole targets, for fitting. `begin` and `step` are for `decoding`."""
 
-    def __init__(self, design: Design, rngs: nnx.Rngs) -> None:
-        size, hidden = design.vocabulary_size, design.hidden
-        self.design = design
+    def __init__(self, arch: TransformerConfig, rngs: nnx.Rngs) -> None:
+        size, hidden = arch.vocabulary_size, arch.hidden
+        self.arch = arch
         self.words = nnx.Embed(size, hidden, embedding_init=INIT, rngs=rngs)
-        self.encoder = Stack(design, False, rngs) if design.depths[0] else None
-        self.decoder = Stack(design, True, rngs)
-        self.output = None if design.tied else dense(hidden, size, "float32", rngs, bias=False)
-        self.bias = nnx.Param(jnp.zeros(size)) if design.output_bias else None
+        self.encoder = Stack(arch, False, rngs) if arch.depths[0] else None
+        self.decoder = Stack(arch, True, rngs)
+        self.output = None if arch.tied else dense(hidden, size, "float32", rngs, bias=False)
+        self.bias = nnx.Param(jnp.zeros(size)) if arch.output_bias else None
 
     def states(
         self,
@@ -211,19 +209,19 @@ class Transformer(nnx.Module):
         keys, positions = split(key, 2), jnp.asarray(layout.position)
         source = layout.place(source)
         reading = layout.together(source != NO_TOKEN)
-        memories = self._read(source, positions, reading, keys[0])
+        key_values = self._read(source, positions, reading, keys[0])
         earlier = layout.together() & (positions[:, None, :] <= positions[:, :, None])
-        crossing = None if memories is None else (memories, reading)
+        crossing = None if key_values is None else (key_values, reading)
         words = self._embed(layout.place(target))
         return self.decoder(words, positions, View(earlier), source=crossing, key=keys[1])[0]
 
     def begin(self, source: Int[Array, "row token"], slots: int) -> Cache:
         """Reads the source, and makes room for `slots` tokens a row."""
-        design, mask = self.design, source != NO_TOKEN
-        empty = jnp.zeros((len(source), design.heads, slots, design.width // design.heads))
-        memories = self._read(source, jnp.indices(source.shape)[1], mask[:, None], None)
-        own = [Memory(empty, empty)] * design.depths[1]
-        return Cache(own, jnp.zeros((len(source), slots), int), memories, mask)
+        arch, mask = self.arch, source != NO_TOKEN
+        empty = jnp.zeros((len(source), arch.heads, slots, arch.width // arch.heads))
+        key_values = self._read(source, jnp.indices(source.shape)[1], mask[:, None], None)
+        own = [KeyValues(empty, empty)] * arch.depths[1]
+        return Cache(own, jnp.zeros((len(source), slots), int), key_values, mask)
 
     def step(
         self,
@@ -242,7 +240,7 @@ class Transformer(nnx.Module):
         return states, cache._replace(own=own, positions=known)
 
     def head(self, x: Float[Array, "*shape hidden"]) -> Float[Array, "*shape vocabulary"]:
-        x *= self.design.output_scale
+        x *= self.arch.output_scale
         logits = tied_logits(self.words, x) if self.output is None else self.output(x)
         return logits if self.bias is None else logits + self.bias[...]
 
@@ -251,9 +249,9 @@ class Transformer(nnx.Module):
 
     def _read(
         self, source: Array, positions: Array, visible: Array, key: Key
-    ) -> list[Memory] | None:
+    ) -> list[KeyValues] | None:
         """What each layer of the decoder attends to of the source."""
         if self.encoder is None:
             return None
         states, _ = self.encoder(self._embed(source), positions, View(visible), key=key)
-        return [block.cross.memorise(states) for block in self.decoder.blocks if block.cross]
+        return [block.cross.key_values(states) for block in self.decoder.blocks if block.cross]

@@ -59,17 +59,19 @@ def classifier_on(encoder: Encoder, name: str, classes: int | None, seed: int) -
     if classes is not None:
         new = ["output"] if weights.has(("pooler", "bias")) else ["output", "pooler"]
     count = classes or len(weights.read(("output", "bias")))
-    shell = nnx.eval_shape(lambda: Classifier(encoder.arch, count, nnx.Rngs(0)))
-    shell.encoder = encoder
-    return weights.fill(shell, new=new, seed=seed)
+    abstract = nnx.eval_shape(lambda: Classifier(encoder.arch, count, nnx.Rngs(0)))
+    abstract.encoder = encoder
+    return weights.fill(abstract, new=new, seed=seed)
 
 
 def load_masked_lm(name: str, *, dropout: float | None = None, dtype: str = "float32") -> MaskedLM:
     """A pretrained masked language model, by hub name or folder."""
-    return _weights(name).fill(masked_lm_shell(name, dropout=dropout, dtype=dtype))
+    return _weights(name).fill(abstract_masked_lm(name, dropout=dropout, dtype=dtype))
 
 
-def masked_lm_shell(name: str, *, dropout: float | None = None, dtype: str = "float32") -> MaskedLM:
+def abstract_masked_lm(
+    name: str, *, dropout: float | None = None, dtype: str = "float32"
+) -> MaskedLM:
     """That model with shapes in the place of its weights."""
     arch = load_architecture(name, dropout=dropout, dtype=dtype)
     if not has_masked_lm(name):
@@ -104,8 +106,8 @@ def load_encoder(
     if not 0 < depth <= arch.depth:
         raise UserError(f"{name} has layers 1 to {arch.depth}, so it cannot give layer {depth}.")
     lower = dataclasses.replace(arch, depth=depth)
-    shell = nnx.eval_shape(lambda: Encoder(lower, nnx.Rngs(0)))
-    return _weights(name).fill(shell, within=("encoder",))
+    abstract = nnx.eval_shape(lambda: Encoder(lower, nnx.Rngs(0)))
+    return _weights(name).fill(abstract, within=("encoder",))
 
 
 def _architecture(config: dict[str, Any]) -> Architecture:

@@ -105,11 +105,11 @@ class Weights:
         return tensor
 
     def fill(
-        self, shell: Model, within: tuple[str, ...] = (), new: Iterable[str] = (), seed: int = 0
+        self, abstract: Model, within: tuple[str, ...] = (), new: Iterable[str] = (), seed: int = 0
     ) -> Model:
-        """Fills what `shell` lacks, in place. The linear layers in `new` start at random."""
+        """Fills what `abstract` lacks, in place. The linear layers in `new` start at random."""
         keys = {module: jax.random.fold_in(jax.random.key(seed), i) for i, module in enumerate(new)}
-        for path, parameter in nnx.to_flat_state(nnx.state(shell, nnx.Param)):
+        for path, parameter in nnx.to_flat_state(nnx.state(abstract, nnx.Param)):
             if not isinstance(parameter.get_value(), jax.ShapeDtypeStruct):
                 continue
             shape = parameter.shape
@@ -123,4 +123,4 @@ class Weights:
                     f"{value.shape}, but its config.json implies {shape}."
                 )
             parameter.set_value(value)
-        return shell
+        return abstract

@@ -19,7 +19,7 @@ from .hardware import is_ampere_or_later
 _LONG = 256  # In a wider lane, the weights take about as much memory as all the rest of a layer.
 
 
-class Memory(NamedTuple):
+class KeyValues(NamedTuple):
     """What attention reads of its context."""
 
     keys: Float[Array, "lane head slot feature"]
@@ -54,12 +54,12 @@ class Attention(nnx.Module):
     def __call__(
         self,
         queries: Float[Array, "lane query hidden"],
-        context: Float[Array, "lane slot hidden"] | Memory,
+        context: Float[Array, "lane slot hidden"] | KeyValues,
         visible: Bool[Array, "lane query slot"],
         key: Key,
         bias: Float[Array, "lane head query slot"] | None = None,
     ) -> Float[Array, "lane query hidden"]:
-        k, v = context if isinstance(context, Memory) else self.memorise(context)
+        k, v = context if isinstance(context, KeyValues) else self.key_values(context)
         q, key = self._heads(self.query(queries) / self.divisor), key if self.rate else None
         square = q.shape == k.shape and bias is None
         if square and key is None and (kernel := _fused_kernel(q)):  # JAX's has no dropout.
@@ -73,8 +73,8 @@ class Attention(nnx.Module):
             read = _attend(self.rate, q, k, v, visible, key, bias)
         return self.output(read.reshape(*queries.shape[:2], -1))
 
-    def memorise(self, context: Float[Array, "lane slot hidden"]) -> Memory:
-        return Memory(self._heads(self.key(context)), self._heads(self.value(context)))
+    def key_values(self, context: Float[Array, "lane slot hidden"]) -> KeyValues:
+        return KeyValues(self._heads(self.key(context)), self._heads(self.value(context)))
 
     def _heads(self, x: Float[Array, "lane slot width"]) -> Float[Array, "lane head slot feature"]:
         return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)

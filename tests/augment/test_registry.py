@@ -14,7 +14,7 @@ from textgraft.data.detokenize import render_rows
 
 ABLATIONS = {"same_class": True, "same_category": True, "same_length": True, "max_ratio": 0.6}
 PROTECTED = re.compile(r"\b[qxz] \w+")
-NAMES = [name for name, method in registry.METHODS.items() if not method.writes]
+NAMES = [name for name, method in registry.METHODS.items() if not method.generative]
 CASES = [*((name, {}) for name in [*NAMES, "treemix+cbert+smoothing"]), ("treemix", ABLATIONS)]
 KEEP_WHOLE_WORDS = {
     *("none", "duplicate", "label_smoothing", "treemix", "randmix", "smoothing"),
@@ -112,7 +112,7 @@ def test_mistakes_are_named(toy_model, name, options, originals, message):
 
 def test_options_reach_one_method_of_a_chain():
     options = dict(
-        registry.steps("treemix+randmix", {"randmix.max_ratio": 0.1, "same_class": True})
+        registry.calls("treemix+randmix", {"randmix.max_ratio": 0.1, "same_class": True})
     )
     assert options["randmix"] == {"max_ratio": 0.1}
     assert (options["treemix"]["max_ratio"], options["treemix"]["same_class"]) == (0.3, True)

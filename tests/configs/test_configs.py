@@ -35,8 +35,8 @@ def test_every_config_names_a_dataset_and_a_method_that_builds(toy_model):
     chosen = [config for config in configs.CONFIGS.values() if isinstance(config, configs.Config)]
     assert {config.data.name for config in chosen} <= set(DATASETS)
     for name, options in {(c.augment.method, tuple(c.augment.options.items())) for c in chosen}:
-        (first, *_) = registry.steps(name, dict(options))
-        if first.method.writes:
+        (first, *_) = registry.calls(name, dict(options))
+        if first.method.generative:
             assert callable(first.method.function(**first.options))
         else:
             assert name.split("+")[-1] in toys.build(toy_model, name, dict(options)).name

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from textgraft.data.files.columns import read_texts
-from textgraft.data.files.options import Reading
+from textgraft.data.files.options import ReadOptions
 from textgraft.data.splits import DataConfig, load_splits
 from textgraft.errors import UserError
 
@@ -145,7 +145,7 @@ def test_public_datasets_equal_a_split_on_tabs(real_data, name, classes, sizes):
 )
 def test_real_users_files(real_data, file, rows, one_class, one_text):
     path = real_data / "user_files" / file
-    splits, texts = load(path), read_texts(path, Reading(training=False))
+    splits, texts = load(path), read_texts(path, ReadOptions(training=False))
     assert len(splits.train) + len(splits.dev) == len(texts) == rows
     assert splits.train.texts == [texts[position] for position in splits.train.positions]
     assert one_class in splits.train.classes

@@ -16,10 +16,10 @@ import toys
 import textgraft
 from textgraft import augment, configs, data, hosts, models
 from textgraft.data.parsing import backends as parsing
-from textgraft.trainers.loop.loader import Feed
-from textgraft.trainers.loop.objectives import Classification
-from textgraft.trainers.loop.step import State, Stepper
-from textgraft.trainers.offline.edit import Copier
+from textgraft.trainers.loop.loader import Loader
+from textgraft.trainers.loop.objectives import ClassificationLoss
+from textgraft.trainers.loop.step import State, TrainStep
+from textgraft.trainers.offline.edit import TextAugmenter
 from textgraft.trainers.runtime.cluster import Cluster
 from textgraft.trainers.runtime.devices import Devices
 from textgraft.words import split_on_spaces
@@ -70,14 +70,14 @@ def steps(folder, devices):
         "smoothing": augment.smoothing(toys.masked_lm(folder, dropout=0.0)),
         "cbert": toys.build(folder, "cbert"),
     }.items():
-        feed = Feed(corpus, 8, 0, method.donor_tags and data.Donors(corpus, method).draw)
+        loader = Loader(corpus, 8, 0, method.donor_tags and data.Donors(corpus, method).draw)
         sgd, model = optax.sgd(0.1), models.load_classifier(folder, 3, dropout=0.0)
         model = jax.tree.map(lambda weight: weight * 15 if weight.ndim > 1 else weight, model)
-        stepper = Stepper(Classification(method, 0.5), sgd, devices, seed=0)
+        train_step = TrainStep(ClassificationLoss(method, 0.5), sgd, devices, seed=0)
         state, found[name] = devices.replicate(State(model, sgd.init(model))), []
-        for work in stepper.prepare(feed, range(2)):
-            state, metrics = stepper.update(state, work)
-            batch = jax.device_get(work.rows.batch)
+        for packed in train_step.prepare(loader, range(2)):
+            state, metrics = train_step.update(state, packed)
+            batch = jax.device_get(packed.rows.batch)
             columns = (batch.row, batch.synthetic, batch.ids, batch.labels)
             rows = zip(*(x.reshape(-1, *x.shape[3:]).tolist() for x in columns), strict=True)
             found[name].append({"loss": float(metrics.loss), "rows": list(map(list, rows))})
@@ -124,7 +124,7 @@ def refusal(config, workdir):
 
 
 def main(address, host, model, reviews):
-    parser, copied, copy = PairParser(), [], Copier.__call__
+    parser, copied, copy = PairParser(), [], TextAugmenter.__call__
     parsing._backend = lambda config: parser
 
     def recording(self, *arguments):
@@ -140,7 +140,7 @@ def main(address, host, model, reviews):
             {"copies": 1, "hidden": 4, "train.steps": 2, "train.batch_size": 8},
         )
         found["scan"] = textgraft.train(scan, "scan")
-        Copier.__call__ = recording
+        TextAugmenter.__call__ = recording
         for name, settings in RUNS.items():
             found[name] = textgraft.train(config(model, reviews, settings), name)
         found |= {"parsed": parser.texts, "copied": copied}

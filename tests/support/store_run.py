@@ -15,7 +15,7 @@ import toys
 
 import textgraft
 from textgraft import configs, launch
-from textgraft.trainers.loop.loader import Feed
+from textgraft.trainers.loop.loader import Loader
 
 SETTINGS = {
     "model.name": "toy",
@@ -45,7 +45,7 @@ def main(folder):
     toys.write_model(Path("toy"))
     for seed, (split, rows) in enumerate({"train": 40, "dev": 10, "test": 14}.items()):
         toys.write_reviews(Path("reviews", f"{split}.tsv"), rows, seed)
-    config, batch = configs.load("baseline_sst2", SETTINGS), Feed.__call__
+    config, batch = configs.load("baseline_sst2", SETTINGS), Loader.__call__
     textgraft.train(config, "finished")
     textgraft.train(configs.load("frozen", FROZEN), "frozen")
     launch.main(COMPARE)
@@ -55,7 +55,7 @@ def main(folder):
             raise KeyboardInterrupt
         return batch(self, step)
 
-    with mock.patch.object(Feed, "__call__", stopping), contextlib.suppress(KeyboardInterrupt):
+    with mock.patch.object(Loader, "__call__", stopping), contextlib.suppress(KeyboardInterrupt):
         textgraft.train(config, "stopped")
     # TensorBoard's files are named after the host, and a finished run never reads its checkpoints.
     for path in [*Path().rglob("tensorboard"), "finished/checkpoints", "finished/best"]:

@@ -139,8 +139,8 @@ def build(folder, name, options=None, originals=True):
             return augment.Synonyms.of(tokenizer, SYNONYMS, stop_words=["j"])
         return tokenizer if need.kind == "tokenizer" else language_model(folder, *need)
 
-    steps = registry.steps(name, options or {})
-    return registry.assemble([step.make(provide) for step in steps], originals)
+    calls = registry.calls(name, options or {})
+    return registry.assemble([call.make(provide) for call in calls], originals)
 
 
 def write_reviews(path, rows, seed=0):

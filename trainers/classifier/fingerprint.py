@@ -11,13 +11,13 @@ from ...models.encoders.load import load_architecture
 from ...models.hf.hub import model_digest
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ...storage import digest
-from .inputs import Recipe
+from .inputs import TrainingInputs
 
 
-def describe_run(config: Config, splits: data.Splits, recipe: Recipe) -> dict[str, Any]:
+def describe_run(config: Config, splits: data.Splits, inputs: TrainingInputs) -> dict[str, Any]:
     """The config with every option spelt out, and digests of what its names stand for."""
     settings = dataclasses.asdict(config)
-    settings["augment"]["options"] = dict(recipe.steps)
+    settings["augment"]["options"] = dict(inputs.calls)
     settings["model"]["dtype"] = config.model.precision
     return {
         "kind": "classifier",
@@ -25,7 +25,7 @@ def describe_run(config: Config, splits: data.Splits, recipe: Recipe) -> dict[st
         "classes": splits.train.classes,
         "data": describe_data(vars(splits)),
         "model": _describe_model(config.model),
-        **recipe.identity(),
+        **inputs.identity(),
     }
 
 
@@ -39,16 +39,16 @@ def describe_data(splits: Mapping[str, data.Examples | None]) -> dict[str, Any]:
 def defaults(config: Config) -> dict[str, Any]:
     """What to assume of a setting or an option that did not exist when a workdir was begun."""
     settings = dataclasses.asdict(Config())
-    settings["augment"]["options"] = dict(registry.steps(config.augment.method, {}))
+    settings["augment"]["options"] = dict(registry.calls(config.augment.method, {}))
     return {"config": settings, "ahead": []}
 
 
-def harmless_keys(config: Config, recipe: Recipe) -> list[str]:
+def harmless_keys(config: Config, inputs: TrainingInputs) -> list[str]:
     """The keys that may change between the starts of one run."""
     keys = ["description", "augment.show", "train.checkpoint_every", "generator.max_requests"]
     uses = {
-        "parser": recipe.needs_spans,
-        "generator": recipe.generates,
+        "parser": inputs.needs_spans,
+        "generator": inputs.generates,
         "train": not config.model.frozen,
     }
     for section, used in uses.items():

@@ -28,8 +28,8 @@ from ...models import MaskedLM, load_masked_lm
 from ...models.encoders.load import checked_tokenizer, has_masked_lm
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ...storage import cache_dir, digest
-from ..generators.provider import Generators, Texts
-from ..loop.loader import Feed
+from ..generators.provider import ModelProvider, Texts
+from ..loop.loader import Loader
 from ..offline.copy import divide_copies
 from ..offline.edit import NoTextError
 from ..offline.pipeline import Pipeline
@@ -39,13 +39,13 @@ from ..workdir import records
 log = logging.getLogger(__name__)
 
 
-class Recipe:
+class TrainingInputs:
     """Checks the whole chain when it is made. Fitting waits for `prepare`.
 
     Args:
         custom: A user's own augmentation, which takes the place of the config's method.
         seed: For generators and what they make ahead, in the place of the config's.
-        load: As for `Generators`.
+        load: As for `ModelProvider`.
     """
 
     def __init__(
@@ -62,36 +62,36 @@ class Recipe:
             raise UserError('A config that is given an augmentation must have the method "none".')
         if custom is not None and config.model.frozen:
             raise UserError("A frozen encoder takes methods by name only, not an augmentation.")
-        self.steps = registry.steps(config.augment.method, config.augment.options)
-        self.needs = [step.method.need for step in self.steps if step.method.need]
+        self.calls = registry.calls(config.augment.method, config.augment.options)
+        self.needs = [call.method.need for call in self.calls if call.method.need]
         name, judged = config.model.name, bool(config.generator.judge)
         masks = name not in WORD_CLASSIFIERS and any(need.kind == "masked" for need in self.needs)
         masked = name if masks and has_masked_lm(name) else BERT_BASE
         seed = config.seed if seed is None else seed
-        self.generators = Generators(config.generator, rows, seed, self.needs, masked, load)
+        self.provider = ModelProvider(config.generator, rows, seed, self.needs, masked, load)
         self.copies: dict[str, int] = {}
 
-        tokenizers = [self.generators.tokenizer(step.method.need) for step in self.steps]
+        tokenizers = [self.provider.tokenizer(call.method.need) for call in self.calls]
         self._own = self._given_tokenizer([*tokenizers, custom.tokenizer if custom else None])
         early = [
             place + 1
-            for place, (step, theirs) in enumerate(zip(self.steps, tokenizers, strict=True))
-            if step.method.writes
+            for place, (call, theirs) in enumerate(zip(self.calls, tokenizers, strict=True))
+            if call.method.generative
             or theirs not in (None, self._own)
-            or (judged and step.method.adds)
-            or (config.model.frozen and step.name != "none")
+            or (judged and call.method.adds)
+            or (config.model.frozen and call.name != "none")
         ]
-        self._ahead = self.steps[: max(early, default=0)]
-        self.generates = bool(self.needs or self._ahead)
-        if judged and not self._ahead:
+        self._offline = self.calls[: max(early, default=0)]
+        self.generates = bool(self.needs or self._offline)
+        if judged and not self._offline:
             raise UserError(f"{config.augment.method} adds no rows for generator.judge to filter.")
         self.needs_spans = self._check()
 
     def identity(self) -> dict[str, Any]:
         """What the names in the config stand for."""
         return {
-            "generators": [self.generators.identity(need) for need in self.needs],
-            "ahead": self._pipeline.identity() if self._ahead else [],
+            "generators": [self.provider.identity(need) for need in self.needs],
+            "ahead": self._pipeline.identity() if self._offline else [],
             "custom": self.custom and self.custom.name,
             "parser": parser_version(self.config.parser, self.rows.path)
             if self.needs_spans
@@ -103,7 +103,7 @@ class Recipe:
         config, rows = self.config, self.rows
         texts, labels = list(rows.texts), rows.probabilities
         faults: list[str | None] = []
-        for number in range(config.generator.copies if self._ahead else 0):
+        for number in range(config.generator.copies if self._offline else 0):
             copies = self._copies(number)
             texts += map(tuple, copies["texts"])
             labels = np.concatenate([labels, np.array(copies["labels"], np.float32)])
@@ -122,7 +122,7 @@ class Recipe:
         release_memory()
         return texts, labels, faults
 
-    def prepare(self) -> tuple[Augmentation, Feed]:
+    def prepare(self) -> tuple[Augmentation, Loader]:
         """Fits, generates, parses and tokenises."""
         config, rows = self.config, self.rows
         texts, labels, faults = self.with_copies()
@@ -133,9 +133,9 @@ class Recipe:
         if not augmentation.lengthens:
             corpus = corpus.narrowed()
         donors = (
-            _stand_ins(faults, len(rows)) if self._ahead else self._donors(corpus, augmentation)
+            _stand_ins(faults, len(rows)) if self._offline else self._donors(corpus, augmentation)
         )
-        return augmentation, Feed(corpus, config.train.batch_size, config.seed, donors, len(rows))
+        return augmentation, Loader(corpus, config.train.batch_size, config.seed, donors, len(rows))
 
     def _given_tokenizer(self, theirs: Sequence[data.Tokenizer | None]) -> data.Tokenizer | None:
         """None for a word classifier whose vocabulary is still to be made from its rows."""
@@ -150,10 +150,10 @@ class Recipe:
     def _in_step(self, tokenizer: data.Tokenizer, texts: Texts | None) -> Augmentation:
         if self.custom is not None:
             return self.custom
-        parts = self.generators.parts(self.steps[len(self._ahead) :], tokenizer, texts)
-        if self._ahead:
-            name = "+".join(step.name for step in self._ahead)
-            adds = any(step.method.adds for step in self._ahead)
+        parts = self.provider.parts(self.calls[len(self._offline) :], tokenizer, texts)
+        if self._offline:
+            name = "+".join(call.name for call in self._offline)
+            adds = any(call.method.adds for call in self._offline)
             if texts and not adds and self.config.generator.copies == 1:
                 log.warning(
                     f"{name} has another vocabulary than the classifier, so one fixed copy takes "
@@ -165,7 +165,7 @@ class Recipe:
 
     def _check(self) -> bool:
         """Builds the chain around empty models. Returns whether any of it needs phrases."""
-        model, ahead = self.config.model.name, "+".join(step.name for step in self._ahead)
+        model, offline = self.config.model.name, "+".join(call.name for call in self._offline)
         size = self.config.generator.batch_size
         if size % hosts.count() and any(need.fitted for need in self.needs):
             raise UserError(
@@ -173,36 +173,36 @@ class Recipe:
                 f"Make --config.generator.batch_size a multiple of {hosts.count()}."
             )
         frozen = self.config.model.frozen
-        if frozen and self._ahead and all(step.method.control for step in self._ahead):
-            raise UserError(f"A frozen encoder learns from new texts, and {ahead} makes none.")
-        for step in self._ahead:
-            theirs = self.generators.tokenizer(step.method.need)
+        if frozen and self._offline and all(call.method.control for call in self._offline):
+            raise UserError(f"A frozen encoder learns from new texts, and {offline} makes none.")
+        for call in self._offline:
+            theirs = self.provider.tokenizer(call.method.need)
             if theirs is not None and theirs != self._own and not frozen:
-                (part,) = self.generators.parts([step], theirs, None)
+                (part,) = self.provider.parts([call], theirs, None)
                 if not part.augmentation.yields_text:
                     raise UserError(
-                        f"{step.name} mixes the classifier's word vectors by its language model's "
+                        f"{call.name} mixes the classifier's word vectors by its language model's "
                         f"probabilities, so the two must share a vocabulary, and {model} has "
                         "another. Name a masked LM that shares it with --config.generator.name; "
                         "or for cnn and lstm, give them the LM's with --config.model.tokenizer."
                     )
         in_step = self._in_step(self._own or WordTokenizer.of([]), None)
-        if ahead and in_step.donor_tags:
+        if offline and in_step.donor_tags:
             raise UserError(
-                f"{ahead} runs ahead of training, so a method that needs a donor cannot follow. "
+                f"{offline} runs ahead of training, so a method that needs a donor cannot follow. "
                 "Put that method first."
             )
         if model in WORD_CLASSIFIERS and any(in_step.mixes_at):
             raise UserError(f"{model} has no hidden layers to mix rows at. Use embedmix.")
         try:
-            return (bool(ahead) and self._pipeline.needs_spans) or in_step.needs_spans
+            return (bool(offline) and self._pipeline.needs_spans) or in_step.needs_spans
         except NoTextError as error:
             if frozen:
                 raise UserError(
                     f"A frozen encoder learns from new texts, and {error.method} yields none."
                 ) from None
             raise UserError(
-                f"{ahead} has to run ahead of training, but {error.method} yields no text."
+                f"{offline} has to run ahead of training, but {error.method} yields no text."
             ) from None
 
     def _donors(self, corpus: data.Corpus, augmentation: Augmentation) -> Any:
@@ -220,12 +220,12 @@ class Recipe:
 
     def _copies(self, number: int) -> dict[str, Any]:
         """One copy of every row, from the cache if it has been made before."""
-        settings = dataclasses.asdict(self.generators.config) | {
+        settings = dataclasses.asdict(self.provider.config) | {
             "copies": number,
             "max_requests": 0,
         }
-        made_by = [self._ahead, settings, self.identity()]
-        key = digest([self.generators.rows_digest, made_by, self.generators.seed])
+        made_by = [self._offline, settings, self.identity()]
+        key = digest([self.provider.rows_digest, made_by, self.provider.seed])
         path = cache_dir("copies") / f"v{records.FORMAT}-{key}.json"
         try:
             if stored := records.read_json(path):
@@ -246,7 +246,7 @@ class Recipe:
 
     @functools.cached_property
     def _pipeline(self) -> Pipeline:
-        return Pipeline(self.generators, self._ahead, self.config.parser)
+        return Pipeline(self.provider, self._offline, self.config.parser)
 
 
 def encode(

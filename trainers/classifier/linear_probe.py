@@ -9,7 +9,7 @@ from ...errors import UserError
 from ..loop.evaluation import scores
 from ..loop.state import Progress
 from .embedding import Embedder, Text
-from .inputs import Recipe
+from .inputs import TrainingInputs
 from .logistic import Regression, regress
 
 C_VALUES = (0.1, 1.0, 10.0, 100.0, 1000.0, 10000.0)
@@ -24,12 +24,12 @@ class Fitted(NamedTuple):
     copies: list[tuple[int, Text, np.ndarray]]
 
 
-def fit_frozen(recipe: Recipe, dev: data.Examples, embed: Embedder) -> Fitted:
+def fit_frozen(inputs: TrainingInputs, dev: data.Examples, embed: Embedder) -> Fitted:
     """The loss is that of fine-tuning: mean CE(originals) + γ·mean CE(usable copies)."""
-    settings, rows = recipe.config.augment, len(recipe.rows)
+    settings, rows = inputs.config.augment, len(inputs.rows)
     if settings.gamma < 0:
         raise UserError("With a frozen encoder, config.augment.gamma must be at least 0.")
-    texts, labels, faults = recipe.with_copies()
+    texts, labels, faults = inputs.with_copies()
     usable = [rows + place for place, fault in enumerate(faults) if fault is None]
     chosen = [*range(rows * settings.originals), *usable]
     weights = np.where(np.less(chosen, rows), 1, settings.gamma * rows / max(len(usable), 1))

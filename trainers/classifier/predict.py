@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from ... import data
 from ...data.files.columns import find_text_columns, texts_of
-from ...data.files.options import Reading
+from ...data.files.options import ReadOptions
 from ...data.files.provenance import without_provenance
 from ...data.files.tables import read_table
 from ...data.files.writing import Output
@@ -29,12 +29,12 @@ COLUMNS = ("prediction", "prediction_probs")
 _CHUNK_ROWS = 4096
 
 
-def predict_file(workdir: Path, source: Path, out: Output, reading: Reading) -> int:
+def predict_file(workdir: Path, source: Path, out: Output, read_options: ReadOptions) -> int:
     """Writes the file's columns, and each row's likeliest label and probabilities."""
     with gcs.model_copy(workdir) as local:
         saved = load_model(local)
-    table = read_table(source, reading)
-    names = find_text_columns(without_provenance(table), reading)
+    table = read_table(source, read_options)
+    names = find_text_columns(without_provenance(table), read_options)
     log.info(f"{source}: {len(table)} rows, text in {' and '.join(map(repr, names))}.")
     if len(names) != saved.texts:
         raise UserError(

@@ -20,17 +20,17 @@ from ...models.encoders.load import classifier_on, load_architecture, load_encod
 from ...models.hf.hub import read_config
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ..loop.evaluation import Evaluator, scores
-from ..loop.loader import Feed
+from ..loop.loader import Loader
 from ..loop.loop import Loop
-from ..loop.objectives import Classification
+from ..loop.objectives import ClassificationLoss
 from ..loop.optimiser import adamw
 from ..loop.state import OnDisk, Progress
-from ..loop.step import State, Stepper, on_host
+from ..loop.step import State, TrainStep, on_host
 from ..runtime.devices import Devices
 from ..workdir import records
 from .embedding import Embedder
 from .fingerprint import defaults, describe_run, harmless_keys
-from .inputs import Recipe, encode
+from .inputs import TrainingInputs, encode
 from .linear_probe import fit_frozen
 from .saved_model import SavedModel, save_model
 
@@ -43,21 +43,21 @@ def train_classifier(config: Config, workdir: Path, custom: Augmentation | None)
     """Trains on all devices. Weights are selected on dev, and only those are scored on test."""
     devices, splits = Devices(), data.load_splits(config.data, config.seed)
     check_model(config.model, splits.train.classes)
-    recipe = Recipe(config, splits.train, custom)
-    run = describe_run(config, splits, recipe)
+    inputs = TrainingInputs(config, splits.train, custom)
+    run = describe_run(config, splits, inputs)
 
     def finish() -> dict[str, Any]:
         train = _regress if config.model.frozen else _fine_tune
         return {
-            **train(config, workdir, splits, recipe, devices, run),
-            "copies": recipe.copies,
+            **train(config, workdir, splits, inputs, devices, run),
+            "copies": inputs.copies,
             "devices": str(devices),
             "classes": run["classes"],
             "config": run["config"],
             "versions": records.versions(),
         }
 
-    return records.run_once(workdir, run, finish, harmless_keys(config, recipe), defaults(config))
+    return records.run_once(workdir, run, finish, harmless_keys(config, inputs), defaults(config))
 
 
 def check_model(model: ModelConfig, classes: Sequence[str]) -> None:
@@ -93,14 +93,14 @@ def _regress(
     config: Config,
     workdir: Path,
     splits: data.Splits,
-    recipe: Recipe,
+    inputs: TrainingInputs,
     devices: Devices,
     run: dict[str, Any],
 ) -> dict[str, Any]:
     began, rows = time.monotonic(), splits.train
     log.info(f"{config.model.name}, frozen: a regression on {len(rows)} rows, on {devices}.")
     embed = Embedder(config.model, Evaluator(devices))
-    regression, progress, _ = fit_frozen(recipe, splits.dev, embed)
+    regression, progress, _ = fit_frozen(inputs, splits.dev, embed)
     records.write_json(workdir / "run.json", run)
     shape = len(rows.texts[0]), config.model.max_length
     saved = SavedModel(embed.model, embed.tokenizer, rows.classes, *shape, regression)
@@ -114,27 +114,27 @@ def _fine_tune(
     config: Config,
     workdir: Path,
     splits: data.Splits,
-    recipe: Recipe,
+    inputs: TrainingInputs,
     devices: Devices,
     run: dict[str, Any],
 ) -> dict[str, Any]:
     began, settings = time.monotonic(), config.train
-    augmentation, feed = recipe.prepare()
-    corpus, classes = feed.corpus, splits.train.classes
+    augmentation, loader = inputs.prepare()
+    corpus, classes = loader.corpus, splits.train.classes
 
     def held_out(name: str, rows: data.Examples) -> data.Corpus:
         return encode(config, name, rows.texts, rows.probabilities, corpus.tokenizer)
 
     dev = held_out("dev", splits.dev)
-    steps = settings.updates(feed.rows)
+    steps = settings.updates(loader.rows)
     if settings.steps is None and steps < _FEW_STEPS:
         log.warning(
-            f"With {feed.rows} rows this config makes only {steps} updates, too few to learn "
+            f"With {loader.rows} rows this config makes only {steps} updates, too few to learn "
             "much. Consider --config.train.steps=200."
         )
     optimiser = adamw(settings, steps)
-    objective = Classification(augmentation, config.augment.gamma)
-    stepper = Stepper(
+    objective = ClassificationLoss(augmentation, config.augment.gamma)
+    train_step = TrainStep(
         objective, optimiser, devices, accumulation=settings.accumulation, seed=config.seed
     )
     evaluate = Evaluator(devices)
@@ -147,16 +147,18 @@ def _fine_tune(
         return State(model, optimiser.init(model))
 
     if config.augment.show:
-        _show(stepper, feed, lambda: devices.replicate(new_model()), classes, config.augment.show)
-    log.info(f"{config.model.name}: {steps} updates on {feed.rows} rows, on {devices}.")
+        _show(
+            train_step, loader, lambda: devices.replicate(new_model()), classes, config.augment.show
+        )
+    log.info(f"{config.model.name}: {steps} updates on {loader.rows} rows, on {devices}.")
     prepared = time.monotonic() - began
     model, progress = Loop(
         store=OnDisk(workdir, settings.checkpoint_every),
-        stepper=stepper,
-        feed=feed,
+        train_step=train_step,
+        loader=loader,
         evaluate=lambda model: evaluate(model, dev),
         steps=steps,
-        eval_every=settings.evaluation_interval(feed.rows),
+        eval_every=settings.evaluation_interval(loader.rows),
         patience=settings.patience,
     ).run(start)
     saved = SavedModel(
@@ -165,9 +167,9 @@ def _fine_tune(
     save_model(workdir / "model", saved, config.model)
 
     tested = splits.test and evaluate(model, held_out("test", splits.test))
-    cut = sum(row.cut for row in corpus.rows[: feed.rows])
+    cut = sum(row.cut for row in corpus.rows[: loader.rows])
     seconds = {"preparing": prepared, "training": progress.seconds}
-    return _outcome(progress, tested, feed.rows, cut, seconds)
+    return _outcome(progress, tested, loader.rows, cut, seconds)
 
 
 def _outcome(
@@ -190,19 +192,23 @@ def _outcome(
 
 
 def _show(
-    stepper: Stepper, feed: Feed, model: Callable[[], Any], classes: tuple[str, ...], count: int
+    train_step: TrainStep,
+    loader: Loader,
+    model: Callable[[], Any],
+    classes: tuple[str, ...],
+    count: int,
 ) -> None:
     """Prints some of the rows that the first step changes, as it will see them."""
-    (work,) = stepper.prepare(feed, [0], model)
-    batch = on_host(work.rows.batch)
-    texts = data.render(feed.corpus, batch)
+    (packed,) = train_step.prepare(loader, [0], model)
+    batch = on_host(packed.rows.batch)
+    texts = data.render(loader.corpus, batch)
 
     def line(row: str | tuple[str, ...], label: np.ndarray) -> str:
         text = " ".join((row if isinstance(row, str) else " | ".join(row)).split())
         shares = ", ".join(f"{classes[i]} {label[i]:.2f}" for i in np.flatnonzero(label))
         return f"{text[:300]}{'…' * (len(text) > 300)}  [{shares}]"
 
-    originals = [line(feed.corpus.texts[row], feed.corpus.labels[row]) for row in batch.row]
+    originals = [line(loader.corpus.texts[row], loader.corpus.labels[row]) for row in batch.row]
     pairs = zip(originals, map(line, texts, batch.labels), strict=True)
     for original, augmented in [pair for pair in pairs if pair[0] != pair[1]][:count]:
         log.info(f"  original:  {original}\n  augmented: {augmented}\n")

@@ -74,9 +74,9 @@ def load_model(path: Path) -> SavedModel:
     words, classes, head = record.get("words"), record["classes"], None
     tokenizer = WordTokenizer.of(words) if words else data.load_tokenizer(str(path))
     if network := WORD_CLASSIFIERS.get(record.get("network", "")):
-        shell = nnx.eval_shape(lambda: network(len(tokenizer), len(classes), 0.0, nnx.Rngs(0)))
-        weights = _read(path / _WEIGHTS, list(by_path(shell)))
-        model = jax.tree.unflatten(jax.tree.structure(shell), jax.device_put(weights))
+        abstract = nnx.eval_shape(lambda: network(len(tokenizer), len(classes), 0.0, nnx.Rngs(0)))
+        weights = _read(path / _WEIGHTS, list(by_path(abstract)))
+        model = jax.tree.unflatten(jax.tree.structure(abstract), jax.device_put(weights))
     elif record.get("network") == "frozen":
         head = Regression(*_read(path / _HEAD, Regression._fields))
         model = SentenceEncoder(load_encoder(str(path)))

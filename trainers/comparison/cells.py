@@ -15,18 +15,18 @@ from ...configs.schema import Config, TrainConfig
 from ...models import load_masked_lm
 from ...models.encoders.load import load_encoder
 from ..classifier.embedding import Embedder
-from ..classifier.inputs import Recipe, encode
+from ..classifier.inputs import TrainingInputs, encode
 from ..classifier.linear_probe import fit_frozen
 from ..classifier.run import new_classifier
 from ..loop.evaluation import Evaluator, scores
 from ..loop.loop import Loop
-from ..loop.objectives import Classification
+from ..loop.objectives import ClassificationLoss
 from ..loop.optimiser import adamw
 from ..loop.state import InMemory, Progress, copied
-from ..loop.step import Metrics, State, Stepper, Work
+from ..loop.step import Metrics, PackedBatch, State, TrainStep
 from ..runtime.devices import Devices
 from ..runtime.memory import release_memory
-from .fidelity import Edit, Tally, describe_edits
+from .fidelity import Edit, EditCounter, describe_edits
 from .plan import Arm, Plan
 from .trials import Trial
 
@@ -43,7 +43,7 @@ class _Trained(NamedTuple):
     loss: float | None
 
 
-class Bench:
+class CellRunner:
     """What cells share: compiled programs, pretrained weights and the frozen encoder's vectors.
 
     `paced` is told, once in each cell, how many seconds its updates will take.
@@ -54,21 +54,23 @@ class Bench:
         self.embed = Embedder(plan.frozen_model, Evaluator(Devices()))
         self._encoder = functools.cache(load_encoder)
         self._masked_lm = functools.cache(load_masked_lm)
-        self._machines: dict[TrainConfig, tuple[Any, Stepper, Evaluator]] = {}
+        self._machines: dict[TrainConfig, tuple[Any, TrainStep, Evaluator]] = {}
 
-    def recipe(self, arm: Arm, trial: Trial) -> Recipe:
+    def inputs(self, arm: Arm, trial: Trial) -> TrainingInputs:
         """It is given the trial's training rows, and no others."""
         config = dataclasses.replace(self.plan.config(arm), seed=trial.seed)
-        return Recipe(config, trial.splits.train, seed=trial.generator_seed, load=self._masked_lm)
+        return TrainingInputs(
+            config, trial.splits.train, seed=trial.generator_seed, load=self._masked_lm
+        )
 
     def run(self, arm: Arm, trial: Trial) -> dict[str, Any]:
         began, splits = self._clock(), trial.splits
         assert splits.test is not None
-        recipe = self.recipe(arm, trial)
+        inputs = self.inputs(arm, trial)
         if arm.frozen:
-            trained = self._regress(recipe, splits.dev, splits.test)
+            trained = self._regress(inputs, splits.dev, splits.test)
         else:
-            trained = self._fine_tune(recipe, splits.dev, splits.test, f"{arm.name}, {trial.name}")
+            trained = self._fine_tune(inputs, splits.dev, splits.test, f"{arm.name}, {trial.name}")
         seconds, progress = self._clock() - began, trained.progress
         if arm.frozen:  # It pays for its vectors, whichever cell made them.
             texts = [text for rows in vars(splits).values() for text in rows.texts]
@@ -91,8 +93,8 @@ class Bench:
     def _clock(self) -> float:
         return time.monotonic() - self.embed.seconds
 
-    def _regress(self, recipe: Recipe, dev: data.Examples, test: data.Examples) -> _Trained:
-        regression, progress, copies = fit_frozen(recipe, dev, self.embed)
+    def _regress(self, inputs: TrainingInputs, dev: data.Examples, test: data.Examples) -> _Trained:
+        regression, progress, copies = fit_frozen(inputs, dev, self.embed)
         unchanged = progress.counts["unchanged_rows"] / max(progress.counts["synthetic_rows"], 1)
         edits = [Edit(*copy) for copy in copies]
         return _Trained(
@@ -100,25 +102,25 @@ class Bench:
         )
 
     def _fine_tune(
-        self, recipe: Recipe, dev: data.Examples, test: data.Examples, title: str
+        self, inputs: TrainingInputs, dev: data.Examples, test: data.Examples, title: str
     ) -> _Trained:
-        config, settings = recipe.config, recipe.config.train
+        config, settings = inputs.config, inputs.config.train
         steps, every = settings.steps, settings.eval_every
         assert steps and every
-        augmentation, feed = recipe.prepare()
-        feed.corpus = corpus = _widened(feed.corpus, config)
+        augmentation, loader = inputs.prepare()
+        loader.corpus = corpus = _widened(loader.corpus, config)
         held, tested = (
             _widened(encode(config, name, rows.texts, rows.probabilities, corpus.tokenizer), config)
             for name, rows in (("dev", dev), ("test", test))
         )
-        objective = Classification(augmentation, config.augment.gamma)
-        optimiser, stepper, evaluate = self._machine(settings, objective)
-        stepper = stepper.again(objective, config.seed)
+        objective = ClassificationLoss(augmentation, config.augment.gamma)
+        optimiser, train_step, evaluate = self._machine(settings, objective)
+        train_step = train_step.again(objective, config.seed)
         model = new_classifier(config, len(corpus.tokenizer), len(dev.classes), self._encoder)
-        tally, losses, times = Tally(corpus), [], []
+        counter, losses, times = EditCounter(corpus), [], []
 
-        def watch(work: Work, metrics: Metrics) -> None:
-            tally.add(work.rows.batch)
+        def watch(packed: PackedBatch, metrics: Metrics) -> None:
+            counter.add(packed.rows.batch)
             losses.append(metrics.loss)
             times.append(time.monotonic())
             if len(times) == min(_PACED_BY, steps) > 1:
@@ -126,8 +128,8 @@ class Bench:
 
         best, progress = Loop(
             store=InMemory(),
-            stepper=stepper,
-            feed=feed,
+            train_step=train_step,
+            loader=loader,
             evaluate=lambda model: evaluate(model, held),
             steps=steps,
             eval_every=every,
@@ -135,20 +137,22 @@ class Bench:
             title=title,
         ).run(lambda: State(copied(model), optimiser.init(model)))
         loss = float(np.mean(jax.device_get(losses[(steps - 1) // every * every :])))
-        return _Trained(progress, evaluate.logits(best, tested), tally.edits, tally.unchanged, loss)
+        return _Trained(
+            progress, evaluate.logits(best, tested), counter.edits, counter.unchanged, loss
+        )
 
     def _machine(
-        self, settings: TrainConfig, objective: Classification
-    ) -> tuple[optax.GradientTransformation, Stepper, Evaluator]:
+        self, settings: TrainConfig, objective: ClassificationLoss
+    ) -> tuple[optax.GradientTransformation, TrainStep, Evaluator]:
         if settings not in self._machines:
             assert settings.steps
             devices = Devices.dividing(max(1, settings.batch_size // settings.accumulation))
             settings.check_devices(len(devices))
             optimiser = adamw(settings, settings.steps)
-            stepper = Stepper(
+            train_step = TrainStep(
                 objective, optimiser, devices, accumulation=settings.accumulation, seed=0
             )
-            self._machines[settings] = optimiser, stepper, Evaluator(devices)
+            self._machines[settings] = optimiser, train_step, Evaluator(devices)
         return self._machines[settings]
 
 

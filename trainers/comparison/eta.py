@@ -12,7 +12,7 @@ _ADDING, _FROZEN = 1.7, 0.3  # A first guess at such an arm's time, as a multipl
 _OVERHEAD = 1.2  # Compiling and evaluating, beside the updates.
 
 
-class Forecast:
+class Eta:
     """An arm is expected to take as long as it has done, or else in proportion to the others.
 
     With `same_rows` in all runs, an arm's first cell fits and embeds for the rest, and is no guide.

@@ -29,7 +29,7 @@ class Edit(NamedTuple):
     labels: Float[np.ndarray, " class"]
 
 
-class Tally:
+class EditCounter:
     """Watches the batches that a run trains on. Where rows are added, only those count."""
 
     def __init__(self, corpus: data.Corpus) -> None:

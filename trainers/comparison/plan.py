@@ -1,4 +1,4 @@
-"""What a comparison runs: its arms, which are recipes, on each of its trials, which are splits."""
+"""What a comparison runs: each arm (a method and a learner) on each trial (a seed and a split)."""
 
 import dataclasses
 import math
@@ -43,7 +43,7 @@ _REFUSED = {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Request:
+class CompareOptions:
     """What the user asked for.
 
     Attributes:
@@ -77,7 +77,7 @@ class Arm(NamedTuple):
 
     @property
     def parts(self) -> list[registry.Method]:
-        return [step.method for step in registry.steps(self.method, {})]
+        return [call.method for call in registry.calls(self.method, {})]
 
     @property
     def adds(self) -> bool:
@@ -99,7 +99,7 @@ class Arm(NamedTuple):
 class Plan:
     """Arms differ in their method alone, but for the frozen ones and the paper's protocol."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: CompareOptions) -> None:
         for key in sorted(_REFUSED.keys() & request.given):
             raise UserError(f"A comparison cannot take --config.{key}. {_REFUSED[key]}")
         self.request, self.arms = request, _arms(request.methods)
@@ -128,7 +128,7 @@ class Plan:
         options = {key: value for key, value in shared.augment.options.items() if key in known}
         originals = shared.augment.originals or not (arm.adds and arm.edits)
         augment = replace(shared.augment, method=arm.method, options=options, originals=originals)
-        generator = suited(shared.generator, registry.steps(arm.method, options))
+        generator = suited(shared.generator, registry.calls(arm.method, options))
         model, train = self.frozen_model if arm.frozen else shared.model, self._schedule(arm)
         if "generator.copies" not in self.request.given:
             generator = replace(generator, copies=self._copies(arm, train))

@@ -1,4 +1,4 @@
-"""Which recipe to use, and the command that trains it. Nothing here sees a test score."""
+"""Which method to use, and the command that trains it. Nothing here sees a test score."""
 
 import dataclasses
 import shlex

@@ -14,10 +14,10 @@ from ...errors import Damaged, UserError
 from ..classifier.fingerprint import defaults, describe_data, describe_run, harmless_keys
 from ..classifier.run import check_model
 from ..workdir import gcs, records
-from .cells import Bench
-from .eta import Forecast
+from .cells import CellRunner
+from .eta import Eta
 from .fidelity import fidelity
-from .plan import BASELINE, Arm, Plan, Request
+from .plan import BASELINE, Arm, CompareOptions, Plan
 from .report import write_reports
 from .summary import summarise
 from .trials import Trial
@@ -25,7 +25,7 @@ from .trials import Trial
 log = logging.getLogger(__name__)
 
 
-def compare(request: Request, workdir: Path, program: str) -> dict[str, Any]:
+def compare(request: CompareOptions, workdir: Path, program: str) -> dict[str, Any]:
     """Returns what results.json holds. `program` begins the recommended command."""
     if gcs.address(workdir):
         raise UserError("A comparison runs on one host, in a local workdir.")
@@ -43,8 +43,8 @@ def compare(request: Request, workdir: Path, program: str) -> dict[str, Any]:
 class _Comparison:
     def __init__(self, plan: Plan, workdir: Path) -> None:
         self.plan, self.workdir = plan, workdir
-        self.forecast = Forecast(len({trial.generator_seed for trial in plan.trials}) == 1)
-        self.bench = Bench(plan, self.forecast.paced)
+        self.eta = Eta(len({trial.generator_seed for trial in plan.trials}) == 1)
+        self.runner = CellRunner(plan, self.eta.paced)
         self.failed: dict[str, str] = {}
         self.runs: dict[Arm, dict[str, Any]] = {}
         self.shared = {
@@ -66,7 +66,7 @@ class _Comparison:
             f"{len(self.runs)} methods × {len(self.plan.trials)} runs, each on {self.plan.rows} "
             f"rows. {len(wanted) - len(missing)} of those {len(wanted)} were done before."
         )
-        self.forecast.waiting = [arm for arm, _ in missing]
+        self.eta.waiting = [arm for arm, _ in missing]
         for arm, trial in missing:
             if arm.name not in self.failed:
                 cells[arm, trial.name] = self._run(arm, trial)
@@ -77,14 +77,14 @@ class _Comparison:
         """Finds a chain that cannot work, or a changed setting, before anything is trained."""
         trial = self.plan.trials[0]
         try:
-            recipe = self.bench.recipe(arm, trial)
-            config = recipe.config
+            inputs = self.runner.inputs(arm, trial)
+            config = inputs.config
             check_model(config.model, trial.splits.train.classes)
-            self.runs[arm] = run = describe_run(config, trial.splits, recipe)
+            self.runs[arm] = run = describe_run(config, trial.splits, inputs)
         except UserError as error:
             self._fail(arm, error)
         else:
-            harmless = harmless_keys(config, recipe)
+            harmless = harmless_keys(config, inputs)
             records.refuse_another_run(self._folder(arm), run, harmless, defaults(config))
 
     def _stored(self, arm: Arm, trial: Trial) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class _Comparison:
     def _run(self, arm: Arm, trial: Trial) -> dict[str, Any]:
         began = time.monotonic()
         try:
-            cell = self.bench.run(arm, trial)
+            cell = self.runner.run(arm, trial)
         except Exception as error:  # Running out of memory, say, must not cost the other methods.
             self._fail(arm, error)
             return {}
@@ -107,10 +107,10 @@ class _Comparison:
         self._folder(arm).mkdir(parents=True, exist_ok=True)
         records.write_json(self._folder(arm) / "run.json", self.runs[arm])
         cell = self._judged(arm, trial, records.write_json(self._path(arm, trial), cell))
-        self.forecast.finished(arm, time.monotonic() - began)
+        self.eta.finished(arm, time.monotonic() - began)
         log.info(
             f"{arm.name}, {trial.name}: dev {cell['dev']['accuracy']:.1%}, in "
-            f"{cell['seconds']:.0f} s. {self.forecast}"
+            f"{cell['seconds']:.0f} s. {self.eta}"
         )
         return cell
 
@@ -119,7 +119,7 @@ class _Comparison:
         if not cell.get("unjudged"):
             return cell
         try:
-            found = fidelity(cell["unjudged"], trial.splits, self.bench.embed)
+            found = fidelity(cell["unjudged"], trial.splits, self.runner.embed)
         except Exception as error:  # That must not cost a trained cell.
             log.warning(f"Label fidelity is not measured. {_reason(error)}")
             return cell
@@ -131,7 +131,7 @@ class _Comparison:
         if arm.name == BASELINE:
             raise error
         self.failed[arm.name] = _reason(error)
-        self.forecast.drop(arm)
+        self.eta.drop(arm)
         log.warning(
             f"{arm.name} failed, and the others go on. {_reason(error)}",
             exc_info=not isinstance(error, UserError),

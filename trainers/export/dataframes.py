@@ -9,12 +9,12 @@ from typing import Any
 from ...configs.schema import GeneratorConfig
 from ...data import ParserConfig
 from ...data.corpus import as_rows
-from ...data.files.options import Reading
+from ...data.files.options import ReadOptions
 from ...data.files.provenance import COLUMNS
 from ...data.files.tables import Table, class_names
 from ...errors import UserError
-from .files import Export, Made
-from .oversampling import Request
+from .files import Export, OutputRow
+from .oversampling import ExportOptions
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def augment_data(
     columns = kind.columns(data) if kind else _listed(data, labels)
     if not any(columns.values()):
         raise UserError("There are no rows to augment.")
-    request = Request(
+    request = ExportOptions(
         method=method,
         n=n,
         balance=balance,
@@ -74,14 +74,14 @@ def augment_data(
         generator=generator or GeneratorConfig(),
         parser=parser or ParserConfig(),
     )
-    reading = Reading(
+    read_options = ReadOptions(
         text_column=text_column, pair_column=pair_column, label_column=label_column, training=False
     )
-    export = Export(Table("The data", columns), reading, request)
+    export = Export(Table("The data", columns), read_options, request)
     made = [
         row._replace(label_probs=export.dense(row.label_probs)) for row in export.rows(originals)
     ]
-    summary = export.expansion.summary
+    summary = export.oversampler.summary
     short = summary.unchanged or summary.duplicate or summary.filtered
     log.log(logging.WARNING if short else logging.INFO, summary)
     if kind:
@@ -116,7 +116,7 @@ def _plain(label: Any) -> Any:
     return label.tolist() if hasattr(label, "tolist") else label
 
 
-def _new_columns(export: Export, made: list[Made]) -> dict[str, list[Any]]:
+def _new_columns(export: Export, made: list[OutputRow]) -> dict[str, list[Any]]:
     rows, names = list(map(export.cells, made)), [*export.table.columns, *COLUMNS]
     return {
         name: [row[names.index(name)] for row in rows] for name in (*export.text_columns, *COLUMNS)
@@ -132,7 +132,7 @@ class _DataFrame:
         return {str(name): cells[name].tolist() for name in frame.columns}
 
     @staticmethod
-    def rebuilt(frame: Any, export: Export, made: list[Made]) -> Any:
+    def rebuilt(frame: Any, export: Export, made: list[OutputRow]) -> Any:
         """Rows are taken from `frame`, so that its columns keep their types."""
         names = {str(name): name for name in frame.columns}
         result = frame.iloc[[row.source_row for row in made]].reset_index(drop=True)
@@ -158,7 +158,7 @@ class _Dataset:
         return columns
 
     @staticmethod
-    def rebuilt(dataset: Any, export: Export, made: list[Made]) -> Any:
+    def rebuilt(dataset: Any, export: Export, made: list[OutputRow]) -> Any:
         columns = dataset.to_dict()
         result = {name: [cells[row.source_row] for row in made] for name, cells in columns.items()}
         if label := export.label_column:

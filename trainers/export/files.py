@@ -13,20 +13,20 @@ import numpy as np
 
 from ...data.examples import HIDDEN
 from ...data.files.labels import label_table
-from ...data.files.options import Reading
+from ...data.files.options import ReadOptions
 from ...data.files.provenance import COLUMNS, ORIGINAL
 from ...data.files.tables import Table, read_table
 from ...data.files.writing import Output
 from ...errors import UserError
 from .diff import difference, printable, shown
-from .oversampling import Expansion, Request
+from .oversampling import ExportOptions, Oversampler
 
 log = logging.getLogger(__name__)
 
 _PREVIEW_ROWS = 5
 
 
-class Made(NamedTuple):
+class OutputRow(NamedTuple):
     """A row of the result. Its label is that of the input row `labelled_like`."""
 
     texts: tuple[str, ...]
@@ -41,7 +41,11 @@ class Export:
     """The job on one table, whatever it came from and whatever it will be written to."""
 
     def __init__(
-        self, table: Table, reading: Reading, request: Request, only: int | None = None
+        self,
+        table: Table,
+        read_options: ReadOptions,
+        request: ExportOptions,
+        only: int | None = None,
     ) -> None:
         if taken := [name for name in COLUMNS if name in table.columns]:
             raise UserError(
@@ -49,18 +53,18 @@ class Export:
                 "it; or if this is augmented data, start from the original."
             )
         self.table = table
-        self.examples, self.text_columns, self.label_column = label_table(table, reading)
-        self.expansion = Expansion(self.examples, request, only)
+        self.examples, self.text_columns, self.label_column = label_table(table, read_options)
+        self.oversampler = Oversampler(self.examples, request, only)
 
-    def rows(self, originals: bool) -> Iterator[Made]:
+    def rows(self, originals: bool) -> Iterator[OutputRow]:
         examples, labels = self.examples, self.examples.labels.tolist()
         for row, label in enumerate(labels if originals else ()):
             shares = (
                 None if label == HIDDEN or not self.label_column else {examples.classes[label]: 1.0}
             )
-            yield Made(examples.texts[row], row, ORIGINAL, row, None, shares)
+            yield OutputRow(examples.texts[row], row, ORIGINAL, row, None, shares)
         first_with = functools.cache(labels.index)
-        for copy in self.expansion:
+        for copy in self.oversampler:
             # On a tie, the source's label.
             own = copy.labels[labels[copy.row]] > copy.labels.max() - 1e-6
             like = copy.row if own else first_with(int(copy.labels.argmax()))
@@ -68,8 +72,8 @@ class Export:
                 examples.classes[i]: round(float(copy.labels[i]), 6)
                 for i in np.flatnonzero(copy.labels)
             }
-            method = self.expansion.request.method
-            yield Made(
+            method = self.oversampler.request.method
+            yield OutputRow(
                 copy.texts,
                 like,
                 method,
@@ -78,7 +82,7 @@ class Export:
                 shares if self.label_column else None,
             )
 
-    def cells(self, made: Made) -> list[Any]:
+    def cells(self, made: OutputRow) -> list[Any]:
         """The input's columns, as in the source row but for text and label, and then `COLUMNS`."""
         columns = self.table.columns
         cells = {name: column[made.source_row] for name, column in columns.items()}
@@ -94,10 +98,10 @@ class Export:
 
 
 def augment_file(
-    source: Path, out: Output, reading: Reading, request: Request, originals: bool
+    source: Path, out: Output, read_options: ReadOptions, request: ExportOptions, originals: bool
 ) -> str:
     """Writes the result, and returns its summary."""
-    export = Export(read_table(source, reading), reading, request)
+    export = Export(read_table(source, read_options), read_options, request)
     made = export.rows(originals)
     like = dict(export.table.columns)
     if out.path.suffix.lower() == ".parquet":
@@ -108,8 +112,8 @@ def augment_file(
         COLUMNS, ([""], [0], [0], [dict.fromkeys(export.examples.classes, 0.0)]), strict=True
     )
     out.write(like, map(export.cells, made))
-    total = export.expansion.summary.made + originals * len(export.table)
-    return f"{export.expansion.summary}\nWrote {total} rows to {out.path}."
+    total = export.oversampler.summary.made + originals * len(export.table)
+    return f"{export.oversampler.summary}\nWrote {total} rows to {out.path}."
 
 
 def _named(export: Export) -> list[str]:
@@ -122,9 +126,9 @@ def _named(export: Export) -> list[str]:
     ]
 
 
-def preview_file(source: Path, reading: Reading, request: Request) -> str:
+def preview_file(source: Path, read_options: ReadOptions, request: ExportOptions) -> str:
     """The copies of a few rows, each as its difference from the row."""
-    export = Export(read_table(source, reading), reading, request, only=_PREVIEW_ROWS)
+    export = Export(read_table(source, read_options), read_options, request, only=_PREVIEW_ROWS)
     colour = bool(os.environ.get("FORCE_COLOR")) or (
         sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     )
@@ -138,4 +142,4 @@ def preview_file(source: Path, reading: Reading, request: Request) -> str:
             shares = ", ".join(f"{name} {p:.2f}" for name, p in (made.label_probs or {}).items())
             label = printable(shares and f"  ({shares})")
             lines.append(f"  {difference(before, made.texts, colour)}{label}")
-    return "\n".join([*lines, str(export.expansion.summary)])
+    return "\n".join([*lines, str(export.oversampler.summary)])

@@ -20,7 +20,7 @@ from ...data.corpus import as_patterns
 from ...data.examples import HIDDEN, Examples
 from ...data.sampling import class_ranks
 from ...errors import UserError
-from ..generators.provider import Generators
+from ..generators.provider import ModelProvider
 from ..offline.copy import Copy
 from ..offline.pipeline import Pipeline
 
@@ -39,7 +39,7 @@ NEGATIONS = re.compile(
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Request:
+class ExportOptions:
     """What to make. `augment_data` describes the fields."""
 
     method: str
@@ -60,7 +60,7 @@ class Request:
         if not 0 <= self.seed < 2**32 or self.balance < 0:
             raise UserError("The seed must be from 0 to 2³² - 1, and balance not negative.")
         as_patterns(self.protect)
-        registry.steps(self.method, self.options)
+        registry.calls(self.method, self.options)
 
 
 @dataclasses.dataclass
@@ -85,13 +85,13 @@ class Summary:
         )
 
 
-class Expansion:
+class Oversampler:
     """Checks a request at once, and makes its copies as they are read.
 
     `only` limits the work to some rows, whose copies are those that the whole job would make.
     """
 
-    def __init__(self, examples: Examples, request: Request, only: int | None = None) -> None:
+    def __init__(self, examples: Examples, request: ExportOptions, only: int | None = None) -> None:
         self.request, self.summary = (
             request,
             Summary(unlabelled=int(np.sum(examples.labels == HIDDEN))),
@@ -105,11 +105,11 @@ class Expansion:
         if only is not None:
             wanted = np.flatnonzero(self.quotas)
             self.quotas[np.setdiff1d(wanted, wanted[:: max(1, len(wanted) // only)][:only])] = 0
-        steps = registry.steps(request.method, request.options)
-        needs = [step.method.need for step in steps if step.method.need]
-        generators = Generators(request.generator, self.rows, request.seed, needs)
+        calls = registry.calls(request.method, request.options)
+        needs = [call.method.need for call in calls if call.method.need]
+        provider = ModelProvider(request.generator, self.rows, request.seed, needs)
         protect = [*request.protect, *[NEGATIONS] * request.protect_negations]
-        self.pipeline = Pipeline(generators, steps, request.parser, protect)
+        self.pipeline = Pipeline(provider, calls, request.parser, protect)
 
     def __iter__(self) -> Iterator[Copy]:
         """Copies in the order of their sources. Row numbers count all the rows that were given."""
@@ -166,7 +166,7 @@ class Expansion:
         return copy._replace(problem=copy.problem or "of another class")
 
 
-def _quotas(rows: Examples, request: Request) -> Int[np.ndarray, " row"]:
+def _quotas(rows: Examples, request: ExportOptions) -> Int[np.ndarray, " row"]:
     """The copies to make of each row. To top a class up, its rows take turns in a seeded order."""
     if not request.balance:
         return np.full(len(rows), request.n)

@@ -20,17 +20,17 @@ from ...data import Corpus
 from ...errors import Damaged
 from ...models.packing import lane_width
 from ...storage import cache_dir, digest, needing_room
-from ..loop.loader import Feed, Rows
+from ..loop.loader import Loader, Rows
 from ..loop.loop import Loop
 from ..loop.objectives import Objective
 from ..loop.optimiser import adamw
 from ..loop.state import OnDisk, Progress
-from ..loop.step import State, Stepper
+from ..loop.step import State, TrainStep
 from ..runtime.devices import Devices
 from ..runtime.memory import release_memory
 from ..workdir import records
 from ..workdir.checkpoints import Checkpoints
-from .seq2seq_data import Lessons
+from .seq2seq_data import Seq2SeqData
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,8 @@ _LABEL_SPEED = 20
 
 def fit_model(
     start: Callable[[], Model],
-    shell: Model,
-    corpus: Corpus | Lessons,
+    abstract: Model,
+    corpus: Corpus | Seq2SeqData,
     objective: Objective,
     settings: TrainConfig,
     seed: int,
@@ -55,7 +55,7 @@ def fit_model(
     """Trains `start()` on `corpus`, or reads the result from the cache.
 
     A tenth of the rows is held out, and the weights with the lowest loss on it are returned.
-    `shell` is the model without its weights.
+    `abstract` is the model without its weights.
     `identity` must differ whenever the starting model or the corpus does.
     """
     description = {**identity, "train": dataclasses.asdict(settings), "seed": seed}
@@ -70,7 +70,7 @@ def fit_model(
             records.write_json(workdir / "generator.json", record)
             hosts.on_first(shutil.rmtree)(workdir / "checkpoints")
             release_memory()
-        return Checkpoints(workdir / "best").restore(record["best_step"], shell)
+        return Checkpoints(workdir / "best").restore(record["best_step"], abstract)
 
     with hosts.entered_on_first(_locked(workdir)), needing_room(workdir):
         try:
@@ -85,7 +85,7 @@ def fit_model(
 
 def _train(
     start: Callable[[], Model],
-    corpus: Corpus | Lessons,
+    corpus: Corpus | Seq2SeqData,
     objective: Objective,
     settings: TrainConfig,
     seed: int,
@@ -98,10 +98,10 @@ def _train(
     epoch = len(train) / settings.batch_size
     steps = settings.updates(len(train))
     optimiser = optax.chain(adamw(settings, steps), _faster_labels())
-    stepper = Stepper(objective, optimiser, Devices.dividing(settings.batch_size), seed=seed)
+    train_step = TrainStep(objective, optimiser, Devices.dividing(settings.batch_size), seed=seed)
     # The same masks at every evaluation, so that losses can be compared.
     batches = range(math.ceil(len(held) / settings.batch_size))
-    dev = list(stepper.prepare(Feed(held, settings.batch_size, seed), batches))
+    dev = list(train_step.prepare(Loader(held, settings.batch_size, seed), batches))
 
     def begin() -> State:
         model = start()  # This may itself be a stage of fitting.
@@ -111,12 +111,12 @@ def _train(
         return State(model, optimiser.init(model))
 
     def evaluate(model: Model) -> dict[str, float]:
-        return {"loss": float(np.mean([stepper.measure(model, work) for work in dev]))}
+        return {"loss": float(np.mean([train_step.measure(model, packed) for packed in dev]))}
 
     loop = Loop(
         store=OnDisk(workdir, settings.checkpoint_every),
-        stepper=stepper,
-        feed=Feed(train, settings.batch_size, seed),
+        train_step=train_step,
+        loader=Loader(train, settings.batch_size, seed),
         evaluate=evaluate,
         steps=steps,
         eval_every=steps if held is train else max(math.ceil(epoch), 10),
@@ -141,7 +141,7 @@ def _locked(workdir: Path) -> Iterator[None]:
         yield
 
 
-def _hold_out(corpus: Corpus | Lessons, seed: int) -> tuple[Rows, Rows]:
+def _hold_out(corpus: Corpus | Seq2SeqData, seed: int) -> tuple[Rows, Rows]:
     """Of few rows none can be spared, so nothing is selected: the last weights are kept."""
     if len(corpus) < _FEWEST_TO_HOLD_OUT:
         return corpus, corpus

@@ -19,7 +19,7 @@ from ...augment.generative.gpt3mix import Answer, Question
 from ...configs.schema import GeneratorConfig
 from ...errors import UserError
 from ...models.decoders.search import Search
-from ...storage import Shelf, digest
+from ...storage import SqliteCache, digest
 from ..workdir.records import FORMAT
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Endpoint:
         self._client = openai.OpenAI(
             base_url=config.endpoint, api_key=self._key or "none", max_retries=_RETRIES, timeout=120
         )
-        self._shelf = Shelf("answer", f"v{FORMAT}-{digest(config.endpoint)}")
+        self._cache = SqliteCache("answer", f"v{FORMAT}-{digest(config.endpoint)}")
         self._counting, self._proven = threading.Lock(), False
 
     def __call__(self, questions: Sequence[Question], search: Search) -> list[Answer]:
@@ -85,11 +85,11 @@ class Endpoint:
             "top_logprobs": 20,
         }
         key = json.dumps(request)
-        if stored := self._shelf.read([key], dict):
+        if stored := self._cache.read([key], dict):
             return stored[key]
         self._count()
         reply = self._ask(request)
-        self._shelf.write({key: reply})
+        self._cache.write({key: reply})
         return reply
 
     def _count(self) -> None:

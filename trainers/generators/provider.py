@@ -15,19 +15,19 @@ from numpy.typing import ArrayLike
 
 from ... import data
 from ...augment.batch import Role
-from ...augment.registry import METHODS, Need, Part, Step
+from ...augment.registry import METHODS, MethodCall, Need, Part
 from ...configs.schema import BERT_BASE, GeneratorConfig, TrainConfig
 from ...data.corpus import as_probabilities, as_rows
 from ...data.sources.plain_text import read_sentences
 from ...data.vocabulary import WordTokenizer, words_of
 from ...errors import UserError, unknown
 from ...models import ConditionalLM, ContextLM, MaskedLM, load_masked_lm
-from ...models.encoders.load import checked_tokenizer, masked_lm_shell
+from ...models.encoders.load import abstract_masked_lm, checked_tokenizer
 from ...models.encoders.names import FAMILIES
 from ...models.hf.hub import model_digest, read_config
 from ...models.language import text_room
 from ...storage import digest
-from ..loop.objectives import Filling
+from ..loop.objectives import MaskedLMLoss
 from .cached_fit import fit_model
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def fit(
     needs = {
         name: row.need
         for name, row in METHODS.items()
-        if row.need and row.need.fitted and not row.writes
+        if row.need and row.need.fitted and not row.generative
     }
     if method not in needs:
         raise unknown("method to fit", method, needs)
@@ -84,8 +84,8 @@ def fit(
     examples = data.Examples(
         rows, soft.argmax(axis=1), tuple(names), np.arange(len(rows)), len(rows), soft=soft
     )
-    generators = Generators(config or GeneratorConfig(), examples, seed, [needs[method]])
-    return generators.model(needs[method])
+    provider = ModelProvider(config or GeneratorConfig(), examples, seed, [needs[method]])
+    return provider.model(needs[method])
 
 
 def _model_types(needs: Sequence[Need]) -> list[str]:
@@ -94,9 +94,9 @@ def _model_types(needs: Sequence[Need]) -> list[str]:
     return [name for kind in kinds for name in _PRETRAINED[kind][0]]
 
 
-def suited(config: GeneratorConfig, steps: Sequence[Step]) -> GeneratorConfig:
+def suited(config: GeneratorConfig, calls: Sequence[MethodCall]) -> GeneratorConfig:
     """Settings that are meant for several methods, without those that these cannot use."""
-    needs = [step.method.need for step in steps if step.method.need]
+    needs = [call.method.need for call in calls if call.method.need]
     if config.name and read_config(config.name)["model_type"] not in _model_types(needs):
         config = dataclasses.replace(config, name=None)
     if Need("causal") not in needs:
@@ -104,13 +104,13 @@ def suited(config: GeneratorConfig, steps: Sequence[Step]) -> GeneratorConfig:
     if not any(need.kind == "recurrent" for need in needs):
         lstm = ("text", "pretraining_epochs", "hidden")
         config = dataclasses.replace(config, **{k: getattr(GeneratorConfig, k) for k in lstm})
-    if not any(step.method.adds and not step.method.control for step in steps):
+    if not any(call.method.adds and not call.method.control for call in calls):
         config = dataclasses.replace(config, judge=None)
     return config
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Generators:
+class ModelProvider:
     """The models of one set of rows. They see no others.
 
     Attributes:
@@ -153,12 +153,12 @@ class Generators:
         """The most tokens of a row that a method's model reads at once."""
         if need is None or self.tokenizer(need) is None:
             return None
-        shell = self._shell(need)
-        return text_room(ConditionalLM(shell) if isinstance(shell, MaskedLM) else shell)
+        abstract = self._abstract(need)
+        return text_room(ConditionalLM(abstract) if isinstance(abstract, MaskedLM) else abstract)
 
     def parts(
         self,
-        steps: Sequence[Step],
+        calls: Sequence[MethodCall],
         tokenizer: data.Tokenizer,
         texts: Texts | None,
         model: Callable[[Need], Any] | None = None,
@@ -168,7 +168,7 @@ class Generators:
         `model` stands in for the method of that name, for a caller that keeps the models.
         """
         provide = functools.partial(self._provide, tokenizer, texts, model or self.model)
-        return [step.make(provide) for step in steps]
+        return [call.make(provide) for call in calls]
 
     def _provide(
         self,
@@ -182,7 +182,7 @@ class Generators:
         if need.kind == "synonyms":
             each = (text for row in texts or () for text in row)
             return data.load_synonyms(each, tokenizer, wordnet=self.config.wordnet)
-        return self._shell(need) if texts is None else model(need)
+        return self._abstract(need) if texts is None else model(need)
 
     def model(self, need: Need) -> Any:
         if need.kind == "recurrent":
@@ -190,10 +190,10 @@ class Generators:
         if need.label is None:
             return self.load(self.name("masked"))
         settings = self.settings(_LEARNING_RATES[need.label])
-        shell = self._shell(need)
-        corpus = self._corpus(shell.tokenizer, min(text_room(shell), _MAX_LENGTH))
+        abstract = self._abstract(need)
+        corpus = self._corpus(abstract.tokenizer, min(text_room(abstract), _MAX_LENGTH))
         start, identity = functools.partial(self._conditional, need), self.identity(need)
-        return self._fit(start, shell, corpus, settings, identity, "Fitting the masked LM")
+        return self._fit(start, abstract, corpus, settings, identity, "Fitting the masked LM")
 
     def identity(self, need: Need) -> dict[str, Any]:
         """Differs whenever the model's starting point or its rows do."""
@@ -212,10 +212,10 @@ class Generators:
             }
         return {"need": need}
 
-    def _shell(self, need: Need) -> Any:
+    def _abstract(self, need: Need) -> Any:
         if need.kind == "recurrent":
             return nnx.eval_shape(lambda: self._labelled(self._context_lm(), need))
-        lm = masked_lm_shell(self.name("masked"))
+        lm = abstract_masked_lm(self.name("masked"))
         return nnx.eval_shape(lambda lm: self._conditional(need, lm), lm) if need.label else lm
 
     def _conditional(self, need: Need, lm: MaskedLM | None = None) -> ConditionalLM:
@@ -245,12 +245,12 @@ class Generators:
                 warmup=0.03,
             )
             identity = {**self.identity(plain), "stage": "pretraining"}
-            shell = self._shell(plain)
-            return self._fit(start, shell, corpus, settings, identity, "Pretraining the LSTM")
+            abstract = self._abstract(plain)
+            return self._fit(start, abstract, corpus, settings, identity, "Pretraining the LSTM")
 
         return self._fit(
             lambda: self._labelled(pretrained(), need),
-            self._shell(need),
+            self._abstract(need),
             self._corpus(tokenizer, _MAX_LENGTH),
             self.settings(1e-3),
             self.identity(need),
@@ -260,14 +260,14 @@ class Generators:
     def _fit(
         self,
         start: Callable[[], Any],
-        shell: Any,
+        abstract: Any,
         corpus: data.Corpus,
         settings: TrainConfig,
         identity: dict[str, Any],
         title: str,
     ) -> Any:
-        objective = Filling(corpus.tokenizer, shell.prefixes)
-        return fit_model(start, shell, corpus, objective, settings, self.seed, identity, title)
+        objective = MaskedLMLoss(corpus.tokenizer, abstract.prefixes)
+        return fit_model(start, abstract, corpus, objective, settings, self.seed, identity, title)
 
     def _context_lm(self) -> ContextLM:
         return ContextLM(self._word_tokenizer, self.config.hidden, nnx.Rngs(self.seed))

@@ -1,4 +1,4 @@
-"""What a writer's model is fitted on, as batches. Masks are new in every epoch."""
+"""What a generative method's model is fitted on, as batches. Masks are new in every epoch."""
 
 import dataclasses
 import logging
@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
-from ...augment.generative.base import FittedWriter
+from ...augment.generative.base import FittedMethod
 from ...errors import UserError
-from ...models.decoders.tokenizer import Codec
+from ...models.decoders.tokenizer import GenerationTokenizer
 from ...models.packing import lane_width, padded
 from ..loop.objectives import Sequences
 
@@ -19,11 +19,11 @@ _MAX_LENGTH = 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Lessons:
+class Seq2SeqData:
     """`passages` are texts, each with its label's name."""
 
-    writer: FittedWriter
-    codec: Codec
+    method: FittedMethod
+    tokenizer: GenerationTokenizer
     passages: Sequence[tuple[str, str]]
     seed: int
     width: int
@@ -31,35 +31,39 @@ class Lessons:
     @classmethod
     def of(
         cls,
-        writer: FittedWriter,
-        codec: Codec,
+        method: FittedMethod,
+        tokenizer: GenerationTokenizer,
         rows: Sequence[tuple[tuple[str, ...], str]],
         seed: int,
         max_length: int,
-    ) -> "Lessons":
-        passages = [(text, label) for texts, label in rows for text in writer.passages(texts)]
+    ) -> "Seq2SeqData":
+        passages = [(text, label) for texts, label in rows for text in method.passages(texts)]
         if not any(text for text, _ in passages):
             raise UserError("The rows have no words to fit a language model on.")
-        lessons = cls(writer, codec, passages, seed, min(max_length, _MAX_LENGTH))
-        lengths = [max(map(len, lessons._lesson(row, 0))) for row in range(len(passages))]
-        if cut := sum(length > lessons.width for length in lengths):
-            log.info(f"The generator is fitted on the first {lessons.width} tokens of {cut} texts.")
+        examples = cls(method, tokenizer, passages, seed, min(max_length, _MAX_LENGTH))
+        lengths = [max(map(len, examples._example(row, 0))) for row in range(len(passages))]
+        if cut := sum(length > examples.width for length in lengths):
+            log.info(
+                f"The generator is fitted on the first {examples.width} tokens of {cut} texts."
+            )
         # Other masks may split a source into a few more tokens.
-        return dataclasses.replace(lessons, width=min(lessons.width, lane_width(max(lengths) + 8)))
+        return dataclasses.replace(
+            examples, width=min(examples.width, lane_width(max(lengths) + 8))
+        )
 
     def __len__(self) -> int:
         return len(self.passages)
 
-    def select(self, rows: Int[np.ndarray, " chosen"]) -> "Lessons":
+    def select(self, rows: Int[np.ndarray, " chosen"]) -> "Seq2SeqData":
         return dataclasses.replace(self, passages=[self.passages[row] for row in rows])
 
     def batch(self, rows: Sequence[int], *, donors: None, copy: Sequence[int]) -> Sequences:
         sources, targets = (
             padded([ids[: self.width] for ids in side], self.width)
-            for side in zip(*map(self._lesson, rows, copy), strict=True)
+            for side in zip(*map(self._example, rows, copy), strict=True)
         )
         return Sequences(targets, sources, np.zeros(len(rows), bool))
 
-    def _lesson(self, row: int, epoch: int) -> tuple[list[int], list[int]]:
+    def _example(self, row: int, epoch: int) -> tuple[list[int], list[int]]:
         rng = np.random.default_rng([self.seed, row, epoch])
-        return self.writer.lesson(self.codec, *self.passages[row], rng)
+        return self.method.example(self.tokenizer, *self.passages[row], rng)

@@ -20,7 +20,7 @@ class Rows(Protocol):
 Source = TypeVar("Source", bound=Rows)
 
 
-class Feed(Generic[Source]):
+class Loader(Generic[Source]):
     """Cuts batches from an endless run of shuffled epochs, so that every batch is full.
 
     Each host makes only its own share of the `size` rows.

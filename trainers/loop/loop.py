@@ -9,10 +9,10 @@ from typing import Any
 
 from ... import hosts
 from ..runtime.signals import HeldSignals
-from .loader import Feed
+from .loader import Loader
 from .monitor import Monitor
 from .state import Progress, Store, shapes
-from .step import Metrics, State, Stepper, Work
+from .step import Metrics, PackedBatch, State, TrainStep
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +27,13 @@ class Loop:
     """
 
     store: Store
-    stepper: Stepper
-    feed: Feed
+    train_step: TrainStep
+    loader: Loader
     evaluate: Callable[[Any], dict[str, float]]
     steps: int
     eval_every: int
     patience: int | None = None
-    watch: Callable[[Work, Metrics], None] | None = None
+    watch: Callable[[PackedBatch, Metrics], None] | None = None
     title: str = "Training"
     section: str = "train"
 
@@ -43,28 +43,28 @@ class Loop:
         state, progress = store.resume(start)
         if progress.step:
             log.info(f"Resuming from step {progress.step} of {self.steps}.")
-        state = self.stepper.devices.replicate(state)
+        state = self.train_step.devices.replicate(state)
         began = time.monotonic() - progress.seconds
         monitor = Monitor(store.workdir, self.title, progress.step, self.steps, self.section)
 
         with contextlib.closing(monitor), HeldSignals() as signals:
             steps = range(progress.step, self.steps)
-            works = self.stepper.prepare(self.feed, steps, lambda: state.model)
-            poll = self.stepper.devices.poll()
-            for work in works:
+            batches = self.train_step.prepare(self.loader, steps, lambda: state.model)
+            poll = self.train_step.devices.poll()
+            for packed in batches:
                 if self.patience is not None and progress.since_best >= self.patience:
                     log.info(f"Stopping: dev has not improved since step {progress.best_step}.")
                     break
                 # Sent ahead of the update, so that the answer does not wait for it.
                 answer = poll(signals.pending or 0) if hosts.count() > 1 else None
-                state, metrics = self.stepper.update(state, work)
+                state, metrics = self.train_step.update(state, packed)
                 stopping = answer() if answer else signals.pending
-                step = progress.step = work.step + 1
+                step = progress.step = packed.step + 1
                 progress.counts = {
-                    name: progress.counts.get(name, 0) + n for name, n in work.counts.items()
+                    name: progress.counts.get(name, 0) + n for name, n in packed.counts.items()
                 }
                 if self.watch:
-                    self.watch(work, metrics)
+                    self.watch(packed, metrics)
                 evaluating = step % self.eval_every == 0 or step == self.steps
                 saving = evaluating or store.due(step) or bool(stopping)
                 monitor.trained(step, metrics, wait=saving)

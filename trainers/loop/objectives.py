@@ -55,7 +55,7 @@ class Objective(Protocol):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Classification:
+class ClassificationLoss:
     """mean CE(originals) + γ·mean CE(changed synthetic rows). Rows with no weight take no slots."""
 
     augmentation: Augmentation
@@ -76,10 +76,10 @@ class Classification:
         }
         return Prepared(batch, weights, jnp.where(weights != 0, batch.mask.sum(axis=1), 0), flags)
 
-    def for_loss(self) -> "Classification":
+    def for_loss(self) -> "ClassificationLoss":
         full = self.augmentation
         reading = dataclasses.replace(_NOTHING, readout=full.readout, mixes_at=full.mixes_at)
-        return Classification(reading, self.gamma)
+        return ClassificationLoss(reading, self.gamma)
 
     def loss(self, model: Any, rows: Prepared, layout: Layout, key: PRNGKeyArray | None) -> Array:
         logits = self.augmentation.logits(model, rows.batch, layout, key)
@@ -88,7 +88,7 @@ class Classification:
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Filling:
+class MaskedLMLoss:
     """The mean cross-entropy of the tokens to predict. Only they are projected to logits."""
 
     tokenizer: Tokenizer = dataclasses.field(metadata={"static": True})
@@ -103,7 +103,7 @@ class Filling:
         lengths = batch.mask.sum(axis=1) + prefix_lengths(self.prefixes, batch.labels)
         return Prepared(batch.replace(ids=ids), (batch.ids, weights), lengths, {})
 
-    def for_loss(self) -> "Filling":
+    def for_loss(self) -> "MaskedLMLoss":
         return self
 
     def loss(
@@ -132,7 +132,7 @@ class Sequences(NamedTuple):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Continuing:
+class NextTokenLoss:
     """The cross-entropy of each next token: its mean in originals + γ·that in synthetic rows."""
 
     label_smoothing: float = dataclasses.field(default=0.0, metadata={"static": True})
@@ -148,7 +148,7 @@ class Continuing:
         flags = {"synthetic_rows": batch.synthetic & (counts > 0)}
         return Prepared(batch, (truth, weights[:, None] * (truth != NO_TOKEN)), lengths, flags)
 
-    def for_loss(self) -> "Continuing":
+    def for_loss(self) -> "NextTokenLoss":
         return self
 
     def loss(self, model: Any, rows: Prepared, layout: Layout, key: PRNGKeyArray | None) -> Array:

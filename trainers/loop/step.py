@@ -38,7 +38,7 @@ class Metrics(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Work:
+class PackedBatch:
     """A step that is ready for its update, with the axes (device, micro-batch, row).
 
     `counts` says how many rows and tokens it holds, on all hosts together.
@@ -56,7 +56,7 @@ def on_host(shares: Batch) -> Batch:
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:]), batch)
 
 
-class Stepper:
+class TrainStep:
     """Runs steps on `devices`. Their draws depend on the seed and the step's number alone."""
 
     def __init__(
@@ -75,7 +75,7 @@ class Stepper:
         self._measure = devices.parallel(_measure)
         self._compiled: set[tuple[int, ...]] = set()
 
-    def again(self, objective: Objective, seed: int) -> "Stepper":
+    def again(self, objective: Objective, seed: int) -> "TrainStep":
         """A stepper for another run with the same optimiser. It shares the compiled programs."""
         other = copy.copy(self)
         other._aim(objective, seed)
@@ -87,46 +87,46 @@ class Stepper:
 
     def prepare(
         self,
-        feed: Callable[[int], Any],
+        loader: Callable[[int], Any],
         steps: Iterable[int],
         model: Callable[[], Any] | None = None,
-    ) -> Iterator[Work]:
-        """Yields each step's work once the next step's augmentation is on its way.
+    ) -> Iterator[PackedBatch]:
+        """Yields each step's batch once the next step's augmentation is on its way.
 
-        `feed` gives this host's rows. An objective that reads the model gets `model()`, and so
+        `loader` gives this host's rows. An objective that reads the model gets `model()`, and so
         cannot run ahead.
         """
         reads = self.objective.reads_model
         waiting: list[tuple[int, Prepared, Census]] = []
         for step in steps:
             common = (self.objective, self.augment_key, step, model() if model and reads else None)
-            rows, census = self._prepare(common, self.devices.shard(feed(step)))
+            rows, census = self._prepare(common, self.devices.shard(loader(step)))
             waiting.append((step, rows, census))
             del common  # The update is to have that model's memory.
             if reads or len(waiting) > 1:
                 yield self._pack(*waiting.pop(0))
         yield from itertools.starmap(self._pack, waiting)
 
-    def update(self, state: State, work: Work) -> tuple[State, Metrics]:
-        common = (self.objective.for_loss(), self.dropout_key, work.step)
-        result = self._update(state, common, (work.rows, work.layout))
-        if work.layout.row.shape not in self._compiled:
-            self._compiled.add(work.layout.row.shape)
+    def update(self, state: State, packed: PackedBatch) -> tuple[State, Metrics]:
+        common = (self.objective.for_loss(), self.dropout_key, packed.step)
+        result = self._update(state, common, (packed.rows, packed.layout))
+        if packed.layout.row.shape not in self._compiled:
+            self._compiled.add(packed.layout.row.shape)
             release_memory()
         return result
 
-    def measure(self, model: Any, work: Work) -> float:
-        """The loss of `work`, without dropout."""
-        losses = self._measure((self.objective, model), (work.rows, work.layout))
+    def measure(self, model: Any, packed: PackedBatch) -> float:
+        """The loss of `packed`, without dropout."""
+        losses = self._measure((self.objective, model), (packed.rows, packed.layout))
         return float(np.sum(np.asarray(losses)[0]))
 
-    def _pack(self, step: int, rows: Prepared, census: Census) -> Work:
+    def _pack(self, step: int, rows: Prepared, census: Census) -> PackedBatch:
         """Every host packs from the lengths of all rows, so all choose the same size."""
         flags, tokens = jax.tree.map(lambda x: x[0], jax.device_get(census))
         layout = Layout.packed(tokens, narrowed_width(rows.batch.ids.shape[-1], int(tokens.max())))
         counts = {**flags, "tokens": tokens, "slots": layout.row.size}
         totals = {name: int(np.sum(count)) for name, count in counts.items()}
-        return Work(step, rows, self.devices.own(layout), totals)
+        return PackedBatch(step, rows, self.devices.own(layout), totals)
 
 
 def _prepare(

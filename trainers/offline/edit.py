@@ -11,7 +11,7 @@ from jaxtyping import Int, PRNGKeyArray
 
 from ... import augment, data
 from ...augment import Augmentation, Batch
-from ...augment.registry import Need, Step
+from ...augment.registry import MethodCall, Need
 from ...data import Corpus, Donors
 from ...data.corpus import by_width
 from ...data.detokenize import render_rows
@@ -19,7 +19,7 @@ from ...data.parsing import parse_examples
 from ...data.sources import wordnet
 from ...data.vocabulary import WordTokenizer, words_of
 from ...errors import UserError
-from ..generators.provider import Generators, Texts
+from ..generators.provider import ModelProvider, Texts
 from ..runtime.devices import Devices
 from .copy import Copy
 
@@ -40,7 +40,7 @@ def refuse_no_text(augmentation: Augmentation) -> None:
         raise NoTextError(augmentation.name)
 
 
-class Copier:
+class TextAugmenter:
     """A copy depends on the seed, its row and its number, and not on what else is asked for."""
 
     def __init__(self, augmentation: Augmentation, seed: int) -> None:
@@ -117,22 +117,22 @@ def _copies(corpus: Corpus, batch: Batch) -> Iterator[Copy]:
             )
 
 
-class Editing:
+class EditStage:
     """Methods that edit a batch. They have a `parser` only if they start from the input rows."""
 
     def __init__(
         self,
-        generators: Generators,
-        steps: Sequence[Step],
+        provider: ModelProvider,
+        calls: Sequence[MethodCall],
         seed: int,
         protect: Sequence[Any],
         parser: data.ParserConfig | None,
     ) -> None:
-        self.generators, self.steps, self.seed = generators, steps, seed
+        self.provider, self.calls, self.seed = provider, calls, seed
         self.protect, self.parser = protect, parser
-        self.needs = [step.method.need for step in steps]
-        self._model = functools.cache(generators.model)
-        theirs = map(generators.tokenizer, self.needs)
+        self.needs = [call.method.need for call in calls]
+        self._model = functools.cache(provider.model)
+        theirs = map(provider.tokenizer, self.needs)
         self.theirs = next((tokenizer for tokenizer in theirs if tokenizer is not None), None)
         trial = self._chain(self.theirs or WordTokenizer.of([]), None)
         refuse_no_text(trial)
@@ -145,14 +145,18 @@ class Editing:
         rows, numbers = np.array([c.row for c in copies]), np.array([c.number for c in copies])
         if self.parser is None:
             texts = [copy.texts for copy in copies]
-            tokenizer, copier = self._input_copier if self._fixed_words else self._copier(texts)
+            tokenizer, augmenter = (
+                self._input_augmenter if self._fixed_words else self._augmenter(texts)
+            )
             labels = [copy.labels for copy in copies]
             corpus = data.encode(texts, labels, tokenizer, protect=self.protect)
-            for made in copier(corpus, np.arange(len(rows)), numbers, rows):
+            for made in augmenter(corpus, np.arange(len(rows)), numbers, rows):
                 yield copies[made.row]._replace(texts=made.texts, labels=made.labels)
         else:
             names, corpus = self._input(rows)
-            for made in self._input_copier[1](corpus, np.searchsorted(names, rows), numbers, names):
+            for made in self._input_augmenter[1](
+                corpus, np.searchsorted(names, rows), numbers, names
+            ):
                 yield made._replace(row=int(names[made.row]))
 
     def load(self) -> None:
@@ -160,12 +164,12 @@ class Editing:
             if need and need.fitted:
                 self._model(need)
         if self.parser is not None:
-            self._input(np.arange(len(self.generators.rows)))
+            self._input(np.arange(len(self.provider.rows)))
 
     def _input(self, rows: Int[np.ndarray, " job"]) -> tuple[np.ndarray, data.Corpus]:
         """Some input rows that include these, tokenised. A donor may be any, so it takes all."""
         if self._held is None or not np.isin(rows, self._held[0]).all():
-            examples = self.generators.rows
+            examples = self.provider.rows
             names = np.arange(len(examples)) if self.needs_donor else np.unique(rows)
             examples = examples.select(names)
             assert self.parser is not None
@@ -173,7 +177,7 @@ class Editing:
             corpus = data.encode(
                 examples.texts,
                 examples.probabilities,
-                self._input_copier[0],
+                self._input_augmenter[0],
                 parses=parses and map(self._counted, parses),
                 protect=self.protect,
             )
@@ -187,25 +191,25 @@ class Editing:
 
     @functools.cached_property
     def _window(self) -> float:
-        return min(filter(None, map(self.generators.window, self.needs)), default=np.inf)
+        return min(filter(None, map(self.provider.window, self.needs)), default=np.inf)
 
     @functools.cached_property
-    def _input_copier(self) -> tuple[data.Tokenizer, Copier]:
-        return self._copier(self.generators.rows.texts)
+    def _input_augmenter(self) -> tuple[data.Tokenizer, TextAugmenter]:
+        return self._augmenter(self.provider.rows.texts)
 
-    def _copier(self, texts: Texts) -> tuple[data.Tokenizer, Copier]:
+    def _augmenter(self, texts: Texts) -> tuple[data.Tokenizer, TextAugmenter]:
         if (tokenizer := self.theirs) is None:
             words = {word for row in texts for text in row for word in words_of(text)}
             tokenizer, texts = self._word_tokenizer(words), [(word,) for word in words]
-        return tokenizer, Copier(self._chain(tokenizer, texts), self.seed)
+        return tokenizer, TextAugmenter(self._chain(tokenizer, texts), self.seed)
 
     def _chain(self, tokenizer: data.Tokenizer, texts: Texts | None) -> augment.Augmentation:
-        parts = self.generators.parts(self.steps, tokenizer, texts, self._model)
+        parts = self.provider.parts(self.calls, tokenizer, texts, self._model)
         return augment.chain(*(part.augmentation for part in parts))
 
     def _word_tokenizer(self, words: set[str]) -> WordTokenizer:
         """With no model in the chain, a token is a word of the rows, or of their synonyms."""
         if Need("synonyms") in self.needs:
-            listed = wordnet.look_up(words, self.generators.config.wordnet).values()
+            listed = wordnet.look_up(words, self.provider.config.wordnet).values()
             words = words.union(*map(words_of, set(itertools.chain.from_iterable(listed))))
         return WordTokenizer.of(words)

@@ -13,9 +13,9 @@ from ...errors import UserError
 from ...models.encoders.load import checked_tokenizer, load_architecture
 from ...models.hf.hub import model_digest
 from ..generators.cached_fit import fit_model
-from ..generators.provider import Generators
+from ..generators.provider import ModelProvider
 from ..loop.evaluation import Evaluator
-from ..loop.objectives import Classification
+from ..loop.objectives import ClassificationLoss
 from ..runtime.devices import Devices
 from .copy import Copy, agrees
 
@@ -24,17 +24,17 @@ _BATCH = 16
 _FEWEST_STEPS = 100
 
 
-class Judging:
+class LabelFilter:
     """The classifier is fitted as a generator is, when the first copy comes."""
 
     needs_donor = needs_spans = False
 
-    def __init__(self, generators: Generators, name: str) -> None:
-        if len(generators.rows.classes) < 2:
+    def __init__(self, provider: ModelProvider, name: str) -> None:
+        if len(provider.rows.classes) < 2:
             raise UserError("generator.judge needs rows of two or more labels.")
-        self.generators, self.name = generators, name
+        self.provider, self.name = provider, name
         self.arch, self.tokenizer = load_architecture(name), checked_tokenizer(name)
-        self.identity = {"judge": model_digest(name), "rows": generators.rows_digest}
+        self.identity = {"judge": model_digest(name), "rows": provider.rows_digest}
         self.evaluator = Evaluator(Devices(jax.local_devices()))
 
     def __call__(self, copies: Sequence[Copy]) -> Iterator[Copy]:
@@ -49,7 +49,7 @@ class Judging:
 
     @functools.cached_property
     def model(self) -> models.Classifier:
-        rows, seed = self.generators.rows, self.generators.seed
+        rows, seed = self.provider.rows, self.provider.seed
         size = _BATCH + -_BATCH % hosts.count()
         settings = TrainConfig(
             batch_size=size,
@@ -60,7 +60,7 @@ class Judging:
             lambda: models.load_classifier(self.name, len(rows.classes), seed=seed),
             nnx.eval_shape(lambda: models.Classifier(self.arch, len(rows.classes), nnx.Rngs(0))),
             self._encode(rows.texts, rows.probabilities),
-            Classification(augment.chain(), 1.0),
+            ClassificationLoss(augment.chain(), 1.0),
             settings,
             seed,
             self.identity,

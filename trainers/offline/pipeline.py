@@ -1,6 +1,7 @@
 """Makes copies as text, by any chain of methods that yield it.
 
-A chain is cut into stages that pass text on: each writer, each run of other methods, and a judge.
+A chain is cut into stages that pass text on: each generative method, each run of other methods,
+and the label filter.
 """
 
 import itertools
@@ -12,13 +13,13 @@ from jaxtyping import Int
 
 from ... import data
 from ...augment.generative.filters import UNCHANGED
-from ...augment.registry import Step
+from ...augment.registry import MethodCall
 from ...errors import UserError
-from ..generators.provider import Generators
+from ..generators.provider import ModelProvider
 from .copy import Copy
-from .edit import Editing
-from .generate import Drafting
-from .label_filter import Judging
+from .edit import EditStage
+from .generate import GenerateStage
+from .label_filter import LabelFilter
 
 
 class Pipeline:
@@ -26,26 +27,26 @@ class Pipeline:
 
     def __init__(
         self,
-        generators: Generators,
-        steps: Sequence[Step],
+        provider: ModelProvider,
+        calls: Sequence[MethodCall],
         parser: data.ParserConfig,
         protect: Sequence[Any] = (),
     ) -> None:
-        self.rows, self.labels = generators.rows, generators.rows.probabilities
-        self.stages: list[Editing | Drafting | Judging] = []
-        for writes, run in itertools.groupby(steps, lambda step: step.method.writes):
-            for part in [[step] for step in run] if writes else [list(run)]:
-                seed, later = (generators.seed + len(self.stages)) % 2**32, bool(self.stages)
+        self.rows, self.labels = provider.rows, provider.rows.probabilities
+        self.stages: list[EditStage | GenerateStage | LabelFilter] = []
+        for generative, run in itertools.groupby(calls, lambda call: call.method.generative):
+            for part in [[call] for call in run] if generative else [list(run)]:
+                seed, later = (provider.seed + len(self.stages)) % 2**32, bool(self.stages)
                 self.stages.append(
-                    Drafting(generators, part[0], seed, protect)
-                    if writes
-                    else Editing(generators, part, seed, protect, None if later else parser)
+                    GenerateStage(provider, part[0], seed, protect)
+                    if generative
+                    else EditStage(provider, part, seed, protect, None if later else parser)
                 )
                 if later and self.stages[-1].needs_donor:
-                    name = "+".join(step.name for step in part)
+                    name = "+".join(call.name for call in part)
                     raise UserError(f"{name} needs a second input row. Put that method first.")
-        if generators.config.judge:
-            self.stages.append(Judging(generators, generators.config.judge))
+        if provider.config.judge:
+            self.stages.append(LabelFilter(provider, provider.config.judge))
         self.needs_spans = self.stages[0].needs_spans
 
     def __call__(
@@ -74,9 +75,9 @@ class Pipeline:
         return copy.problem or (UNCHANGED if copy.texts == self.rows.texts[copy.row] else None)
 
     def identity(self) -> list[Any]:
-        return [stage.identity for stage in self.stages if not isinstance(stage, Editing)]
+        return [stage.identity for stage in self.stages if not isinstance(stage, EditStage)]
 
     def input_counts(self) -> tuple[int, int]:
         """The input rows so far that were unparsed, and those that a model read in windows."""
         first = self.stages[0]
-        return (first.unparsed, first.over_long) if isinstance(first, Editing) else (0, 0)
+        return (first.unparsed, first.over_long) if isinstance(first, EditStage) else (0, 0)

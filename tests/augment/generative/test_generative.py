@@ -1,4 +1,4 @@
-"""What each writer asks of its model, and makes of the reply. The models here are scripts."""
+"""What each method asks of its model, and makes of the reply. The models here are scripts."""
 
 import re
 import types
@@ -10,70 +10,74 @@ from textgraft import UserError
 from textgraft.augment import writers
 from textgraft.augment.generative.back_translation import Translators
 from textgraft.augment.generative.base import Draft, Job, sentences
-from textgraft.augment.generative.filters import Screen
+from textgraft.augment.generative.filters import TextFilter
 from textgraft.augment.generative.gpt3mix import LocalCompleter
 from textgraft.data.corpus import as_patterns
 from textgraft.models.decoders.search import Search
-from textgraft.models.decoders.tokenizer import load_codec
+from textgraft.models.decoders.tokenizer import load_generation_tokenizer
 
 TEN = "one two three four five six seven eight nine ten"
 
 
 class Script:
-    """An author that answers `reply(source, prefix)`, or None for a text that does not end."""
+    """A generator that answers `reply(source, prefix)`, or None for a text that does not end."""
 
     max_length = 512
 
     def __init__(self, folder, reply):
-        self.codec, self.reply, self.asked = load_codec(folder), reply, []
-        self.shell = types.SimpleNamespace(
-            design=types.SimpleNamespace(vocabulary_size=self.codec.size)
+        self.tokenizer, self.reply, self.asked = load_generation_tokenizer(folder), reply, []
+        self.abstract = types.SimpleNamespace(
+            arch=types.SimpleNamespace(vocabulary_size=self.tokenizer.size)
         )
 
     def write(self, prompts, search, stops=None):
-        texts = [tuple(map(self.codec.decode, prompt[:2])) for prompt in prompts]
+        texts = [tuple(map(self.tokenizer.decode, prompt[:2])) for prompt in prompts]
         self.asked += [(*pair, search) for pair in texts]
         replies = [self.reply(*pair) for pair in texts]
         return [
-            None if text is None else [*self.codec.encode(text), self.codec.end] for text in replies
+            None if text is None else [*self.tokenizer.encode(text), self.tokenizer.end]
+            for text in replies
         ]
 
     def rate(self, prompts, options):
         self.rated = (
-            [self.codec.decode(prompt.prefix) for prompt in prompts],
-            list(map(self.codec.decode, options)),
+            [self.tokenizer.decode(prompt.prefix) for prompt in prompts],
+            list(map(self.tokenizer.decode, options)),
         )
         return np.log([[0.01, 0.03]] * len(prompts))
 
 
-def test_gpt2_learns_label_and_text_and_goes_on_from_three_words(toy_writers):
-    writer, replies = writers.Gpt2Context(), iter([" dull.", None, " x ||| y", " x"])
-    author = Script(toy_writers["gpt2"], lambda *_: next(replies))
-    (passage,) = writer.passages(("A  fine\nfilm </s>",))
-    source, target = writer.lesson(author.codec, passage, "very good", None)
-    assert (source, author.codec.decode(target)) == ([], "</s>very good <SEP> A fine film </s></s>")
-    assert target.count(author.codec.end) == 2
+def test_gpt2_learns_label_and_text_and_goes_on_from_three_words(toy_decoders):
+    method, replies = writers.Gpt2Context(), iter([" dull.", None, " x ||| y", " x"])
+    generator = Script(toy_decoders["gpt2"], lambda *_: next(replies))
+    (passage,) = method.passages(("A  fine\nfilm </s>",))
+    source, target = method.example(generator.tokenizer, passage, "very good", None)
+    assert (source, generator.tokenizer.decode(target)) == (
+        [],
+        "</s>very good <SEP> A fine film </s></s>",
+    )
+    assert target.count(generator.tokenizer.end) == 2
 
     single, pair = Job(("I really can't, sadly",), "very bad"), Job(("a b c d", "e"), "same")
-    assert writer(author, [single, single, pair, pair]) == [
+    assert method(generator, [single, single, pair, pair]) == [
         Draft(("I really can't, dull.",)),
         Draft(problem="unfinished"),
         Draft(("a b c x", "y")),
         Draft(problem="malformed"),
     ]
-    assert author.asked[0] == (
+    assert generator.asked[0] == (
         "",
         "</s>very bad <SEP> I really can't,",
         Search(temperature=1, top_p=0.9),
     )
 
 
-@pytest.mark.parametrize(("writer", "masks"), [(writers.BartWord(), 4), (writers.BartSpan(), 1)])
-def test_bart_restores_forty_percent_of_the_words_after_a_forced_label(toy_writers, writer, masks):
-    author, hidden = Script(toy_writers["bart"], lambda *_: " restored"), set()
+@pytest.mark.parametrize(("method", "masks"), [(writers.BartWord(), 4), (writers.BartSpan(), 1)])
+def test_bart_restores_forty_percent_of_the_words_after_a_forced_label(toy_decoders, method, masks):
+    generator, hidden = Script(toy_decoders["bart"], lambda *_: " restored"), set()
     for seed in range(40):
-        ids = writer.lesson(author.codec, TEN, "not good", np.random.default_rng(seed))
-        source, target = map(author.codec.decode, ids)
+        ids = method.example(generator.tokenizer, TEN, "not good", np.random.default_rng(seed))
+        source, target = map(generator.tokenizer.decode, ids)
         assert target == f"</s><s>not good {TEN}</s>" and source.count("<mask>") == masks
         gap = r" \w+" if masks == 4 else r"(?: \w+){4}"
         assert re.fullmatch(source.replace("<mask>", gap), target.removeprefix("</s>"))
@@ -81,22 +85,22 @@ def test_bart_restores_forty_percent_of_the_words_after_a_forced_label(toy_write
     assert hidden == set(TEN.split())
 
     long = f" {TEN.capitalize()}." * 5 + f"\n\n{TEN.capitalize()}. "
-    assert writer(author, [Job((long, "b"), "not good")]) == [
+    assert method(generator, [Job((long, "b"), "not good")]) == [
         Draft((" restored\n\nrestored ", "restored"))
     ]
-    assert {asked[1:] for asked in author.asked} == {("</s><s>not good", Search(beams=5))}
+    assert {asked[1:] for asked in generator.asked} == {("</s><s>not good", Search(beams=5))}
 
 
-def test_back_translation_goes_sentence_by_sentence_and_samples_later_copies(toy_writers):
+def test_back_translation_goes_sentence_by_sentence_and_samples_later_copies(toy_decoders):
     def translate(source, prefix):
         way, text = source.removesuffix("</s>").split(": ", 1)
         special = {"Lost.": "", "Endless.": None, "Odd.": "<unk>", "Stuck.": "Coincé."}
         return special.get(text, f"[{text}]" if way.endswith("French") else text.upper())
 
-    author, text = Script(toy_writers["t5"], translate), " A film.  It ends!\n\n42 "
+    generator, text = Script(toy_decoders["t5"], translate), " A film.  It ends!\n\n42 "
     jobs = [Job((text, "Yes"), ""), Job(("Fine.", "No"), "", number=1)]
     jobs += [Job((f"Fine. {last}",), "") for last in ("Lost.", "Endless.", "Odd.", "Stuck.")]
-    assert writers.BackTranslation(pivot="fr")(Translators(author, author, True), jobs) == [
+    assert writers.BackTranslation(pivot="fr")(Translators(generator, generator, True), jobs) == [
         Draft((" [A FILM.]  [IT ENDS!]\n\n42 ", "[YES]")),
         Draft(("[FINE.]", "[NO]")),
         Draft(problem="empty"),
@@ -104,15 +108,15 @@ def test_back_translation_goes_sentence_by_sentence_and_samples_later_copies(toy
         Draft(("[FINE.] <unk>",)),
         Draft(problem="not translated back"),
     ]
-    assert [source for source, _, search in author.asked if search.temperature] == [
+    assert [source for source, _, search in generator.asked if search.temperature] == [
         "translate English to French: Fine.</s>",
         "translate English to French: No</s>",
     ]
-    assert author.asked[-1][0].startswith("translate French to English: ")
+    assert generator.asked[-1][0].startswith("translate French to English: ")
 
 
-def test_each_way_has_its_own_model_where_they_take_no_instruction(toy_writers):
-    there, back = (Script(toy_writers["t5"], lambda *_, r=reply: r) for reply in ("Gut", "Fine"))
+def test_each_way_has_its_own_model_where_they_take_no_instruction(toy_decoders):
+    there, back = (Script(toy_decoders["t5"], lambda *_, r=reply: r) for reply in ("Gut", "Fine"))
     assert writers.BackTranslation()(Translators(there, back, False), [Job(("Good",), "")]) == [
         Draft(("Fine",))
     ]
@@ -127,22 +131,22 @@ def test_every_word_of_any_text_is_in_one_piece(awkward):
         assert "".join("".join(pieces).split()) == "".join(text.split())
 
 
-def test_gpt3mix_shows_two_rows_and_weighs_whole_labels(toy_writers):
+def test_gpt3mix_shows_two_rows_and_weighs_whole_labels(toy_decoders):
     replies = iter([" New (sort of) (Mood: whatever)\n", " no label\n", None])
-    author = Script(toy_writers["gpt2"], lambda *_: next(replies))
+    generator = Script(toy_decoders["gpt2"], lambda *_: next(replies))
     job = Job(("Dull\nplot",), "very bad", partner=Job(("Fun",), "very good"))
-    writer = writers.Gpt3Mix(text_type="review", label_type="mood")
-    first, *rest = writer(LocalCompleter(author, ["very bad", "very good"]), [job] * 3)
+    method = writers.Gpt3Mix(text_type="review", label_type="mood")
+    first, *rest = method(LocalCompleter(generator, ["very bad", "very good"]), [job] * 3)
     prompt = (
         "</s>Every line below is a review and its mood, which is one of: very bad, very good.\n"
         "Review: Dull plot (Mood: very bad)\nReview: Fun (Mood: very good)\nReview:"
     )
-    assert author.asked[0][1] == prompt
-    assert author.rated == ([prompt + " New (sort of) (Mood:"], [" very bad)", " very good)"])
+    assert generator.asked[0][1] == prompt
+    assert generator.rated == ([prompt + " New (sort of) (Mood:"], [" very bad)", " very good)"])
     assert (first.texts, first.labels) == (("New (sort of)",), pytest.approx([0.25, 0.75]))
     assert [draft.problem for draft in rest] == ["malformed", "unfinished"]
     with pytest.raises(UserError, match="leaves no room"):
-        writer(LocalCompleter(author, list(map(str, range(300)))), [job])
+        method(LocalCompleter(generator, list(map(str, range(300)))), [job])
 
 
 @pytest.mark.parametrize(
@@ -165,12 +169,14 @@ def test_gpt3mix_shows_two_rows_and_weighs_whole_labels(toy_writers):
 )
 def test_screening(source, text, problem):
     rows = [("another row",), ("no way",), ("oh no",)]
-    screen = Screen(rows, ["<unk>"], as_patterns(["very bad", "no"]), as_patterns(["not"]), 6)
-    assert screen(Job((source,), "very bad"), (text,)) == problem
+    text_filter = TextFilter(
+        rows, ["<unk>"], as_patterns(["very bad", "no"]), as_patterns(["not"]), 6
+    )
+    assert text_filter(Job((source,), "very bad"), (text,)) == problem
 
 
 @pytest.mark.parametrize(
-    ("writer", "options"),
+    ("method", "options"),
     [
         (writers.Gpt2Context, {"top_p": 2}),
         (writers.BartSpan, {"rate": 2}),
@@ -179,6 +185,6 @@ def test_screening(source, text, problem):
         (writers.Gpt3Mix, {"text_type": " "}),
     ],
 )
-def test_bad_options_are_refused_at_once(writer, options):
+def test_bad_options_are_refused_at_once(method, options):
     with pytest.raises(UserError):
-        writer(**options)
+        method(**options)

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from textgraft.data.files.columns import find_label_column, find_text_columns, read_texts
-from textgraft.data.files.options import Reading
+from textgraft.data.files.options import ReadOptions
 from textgraft.data.files.tables import Table
 from textgraft.errors import UserError
 
@@ -19,7 +19,7 @@ IDS = [1, 2, 3, 4]
 
 
 def found(columns, **options):
-    table, reading = Table("t", columns), Reading(**options)
+    table, reading = Table("t", columns), ReadOptions(**options)
     texts = find_text_columns(table, reading)
     return (*texts, find_label_column(table, reading, texts))
 
@@ -67,8 +67,8 @@ def test_read_texts_names_its_own_flags(tmp_path):
     path = tmp_path / "a.csv"
     path.write_text("left,right\none two three,four five six\n")
     with pytest.raises(UserError, match=r"--text-column=NAME.*--pair-column=NAME"):
-        read_texts(path, Reading(training=False))
-    pairs = read_texts(path, Reading(text_column="right", pair_column="left", training=False))
+        read_texts(path, ReadOptions(training=False))
+    pairs = read_texts(path, ReadOptions(text_column="right", pair_column="left", training=False))
     assert pairs == [("four five six", "one two three")]
 
 
@@ -83,7 +83,9 @@ def test_read_texts_names_its_own_flags(tmp_path):
 )
 def test_plain_text_keeps_every_line(tmp_path, lines):
     (tmp_path / "a.txt").write_bytes("".join(f"{line}\r\n" for line in lines).encode())
-    assert read_texts(tmp_path / "a.txt", Reading(training=False)) == [(line,) for line in lines]
+    assert read_texts(tmp_path / "a.txt", ReadOptions(training=False)) == [
+        (line,) for line in lines
+    ]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +100,7 @@ def test_plain_text_keeps_every_line(tmp_path, lines):
 )
 def test_texts_need_no_labels(tmp_path, name, content):
     (tmp_path / name).write_text(content)
-    assert read_texts(tmp_path / name, Reading(training=False)) == [
+    assert read_texts(tmp_path / name, ReadOptions(training=False)) == [
         ("Good, I think",),
         ("Bad all over",),
     ]
@@ -112,7 +114,7 @@ def test_texts_need_no_labels(tmp_path, name, content):
 def test_unusable_texts_are_refused(tmp_path, text, message):
     (tmp_path / "a.jsonl").write_text(json.dumps({"text": text}))
     with pytest.raises(UserError, match=f"line 1.*{message}"):
-        read_texts(tmp_path / "a.jsonl", Reading(training=False))
+        read_texts(tmp_path / "a.jsonl", ReadOptions(training=False))
 
 
 @pytest.mark.parametrize("fields", [["id", "text", "label"], ["label", "text"], ["text"]])
@@ -126,7 +128,7 @@ def test_awkward_texts_come_back_exact(real_data, tmp_path, fields, separator):
         writer.writerows(records)
     expected = [(record["text"],) for record in records]
     assert (
-        read_texts(source, Reading(training=False))
-        == read_texts(tmp_path / "a.csv", Reading(training=False))
+        read_texts(source, ReadOptions(training=False))
+        == read_texts(tmp_path / "a.csv", ReadOptions(training=False))
         == expected
     )

@@ -2,7 +2,7 @@ import pytest
 
 from textgraft.data.examples import HIDDEN
 from textgraft.data.files.labels import MAX_CLASSES, label_splits
-from textgraft.data.files.options import Reading
+from textgraft.data.files.options import ReadOptions
 from textgraft.data.files.tables import Table
 from textgraft.errors import UserError
 
@@ -12,7 +12,7 @@ def labelled(hidden_label=None, **cells):
         split: Table(split, {"text": ["some text"] * len(labels), "label": labels})
         for split, labels in cells.items()
     }
-    return label_splits(tables, Reading(hidden_label=hidden_label), renames={})
+    return label_splits(tables, ReadOptions(hidden_label=hidden_label), renames={})
 
 
 @pytest.mark.parametrize(
@@ -70,4 +70,4 @@ def test_refusals(splits, message):
 def test_a_line_of_totals_does_not_become_a_class():
     table = Table("a.csv", {"text": ["yes", "no", ""], "label": [1, 0, 7]})
     with pytest.raises(UserError, match="row 3: no row with the label '7' has any text"):
-        label_splits({"train": table}, Reading(), renames={})
+        label_splits({"train": table}, ReadOptions(), renames={})

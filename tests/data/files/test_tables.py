@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from textgraft.data.files.options import Reading
+from textgraft.data.files.options import ReadOptions
 from textgraft.data.files.tables import read_table
 from textgraft.errors import UserError
 
@@ -37,7 +37,7 @@ CSV = written([("text", "label"), *ROWS])
 def read(tmp_path):
     def read(content, name="data.csv", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, Reading(**options))
+        return read_table(tmp_path / name, ReadOptions(**options))
 
     return read
 
@@ -135,7 +135,7 @@ def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, texts, separa
     path = tmp_path_factory.getbasetemp() / "round_trip.csv"
     rows = [("text", "label"), *((text, "x") for text in texts)]
     path.write_bytes(written(rows, delimiter=separator).encode())
-    assert read_table(path, Reading()).columns["text"] == texts
+    assert read_table(path, ReadOptions()).columns["text"] == texts
 
 
 def test_unfamiliar_headers_and_familiar_labels(read):

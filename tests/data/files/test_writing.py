@@ -4,7 +4,7 @@ import json
 import pytest
 
 from textgraft import UserError
-from textgraft.data.files.options import Reading
+from textgraft.data.files.options import ReadOptions
 from textgraft.data.files.tables import read_table
 from textgraft.data.files.writing import Output
 
@@ -21,7 +21,7 @@ def write(path, rows=None, **options):
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".parquet"])
 def test_text_reads_back_exactly(tmp_path, suffix):
     write(path := tmp_path / f"out{suffix}")
-    assert read_table(path, Reading()).columns["text"] == TEXTS
+    assert read_table(path, ReadOptions()).columns["text"] == TEXTS
 
 
 def test_formulas_get_a_warning_or_are_escaped(tmp_path, caplog):
@@ -50,4 +50,4 @@ def test_cells_that_a_format_lacks(tmp_path):
         "b": None,
         "c": {},
     }
-    assert read_table(tmp_path / "out.parquet", Reading()).columns["a"] == ["1", "x"]
+    assert read_table(tmp_path / "out.parquet", ReadOptions()).columns["a"] == ["1", "x"]

@@ -11,7 +11,7 @@ import sentencepiece
 from textgraft.models import Layout
 from textgraft.models.decoders.load import load_transformer
 from textgraft.models.decoders.search import Prompts, Search, decode
-from textgraft.models.decoders.tokenizer import load_codec
+from textgraft.models.decoders.tokenizer import load_generation_tokenizer
 from textgraft.models.packing import padded
 
 pytestmark = pytest.mark.peers
@@ -86,13 +86,16 @@ def marian(tmp_path, torch, transformers):
 )
 def test_logits_and_greedy_and_beam_output(request, hub_model, torch, transformers, name):
     name = request.getfixturevalue(name) if name == "marian" else hub_model(name)
-    model, codec = load_transformer(name), load_codec(name)
+    model, tokenizer = load_transformer(name), load_generation_tokenizer(name)
     tokenizer, causal = transformers.AutoTokenizer.from_pretrained(name), model.encoder is None
     kind = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForSeq2SeqLM
     peer = kind.from_pretrained(name).eval()
-    rows = [[*codec.opening, *codec.encode(text), *[codec.end] * (not causal)] for text in TEXTS]
+    rows = [
+        [*tokenizer.opening, *tokenizer.encode(text), *[tokenizer.end] * (not causal)]
+        for text in TEXTS
+    ]
     assert rows == tokenizer(TEXTS)["input_ids"]
-    assert codec.decode(codec.encode(TEXTS[0])) == TEXTS[0]
+    assert tokenizer.decode(tokenizer.encode(TEXTS[0])) == TEXTS[0]
 
     def inputs(ids, prefix=""):
         values = {"input_ids": ids.clip(0), "attention_mask": ids >= 0}
@@ -103,18 +106,18 @@ def test_logits_and_greedy_and_beam_output(request, hub_model, torch, transforme
     prefix = (
         padded([row[::-1] for row in rows], width)[:, ::-1]
         if causal
-        else np.full((3, 1), codec.start)
+        else np.full((3, 1), tokenizer.start)
     )
     prompts = Prompts(source, prefix, np.full(3, STEPS), jax.random.split(jax.random.key(0), 3))
-    stops = np.arange(peer.config.vocab_size) == codec.end
+    stops = np.arange(peer.config.vocab_size) == tokenizer.end
     for beams in (1, 3):
         peer.generation_config = transformers.GenerationConfig(
             max_new_tokens=STEPS,
             num_beams=beams,
             early_stopping=beams > 1,
-            eos_token_id=codec.end,
-            pad_token_id=codec.end,
-            decoder_start_token_id=codec.start,
+            eos_token_id=tokenizer.end,
+            pad_token_id=tokenizer.end,
+            decoder_start_token_id=tokenizer.start,
         )
         theirs = peer.generate(**inputs(prefix if causal else source))[
             :, prefix.shape[1] :
@@ -122,10 +125,10 @@ def test_logits_and_greedy_and_beam_output(request, hub_model, torch, transforme
         ours = np.array(
             decode(model, prompts, stops, stops & False, search=Search(beams=beams), steps=STEPS)
         )
-        expected = [row[: [*row, codec.end].index(codec.end) + 1] for row in theirs]
+        expected = [row[: [*row, tokenizer.end].index(tokenizer.end) + 1] for row in theirs]
         assert [row[row >= 0].tolist() for row in ours] == expected
 
-    target = padded([[codec.start, *row] for row in rows[::-1]], width)
+    target = padded([[tokenizer.start, *row] for row in rows[::-1]], width)
     layout = Layout.packed(np.maximum(source >= 0, target >= 0).sum(axis=1), 128)
     given = inputs(target) if causal else inputs(source) | inputs(target, "decoder_")
     with torch.no_grad():  # In double precision, so that the difference is our rounding alone.

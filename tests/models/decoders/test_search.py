@@ -7,10 +7,10 @@ import scipy.special
 
 from textgraft import UserError
 from textgraft.models import Layout
-from textgraft.models.decoders.generate import Author, Prompt
+from textgraft.models.decoders.generate import Prompt, TextGenerator
 from textgraft.models.decoders.load import load_transformer
 from textgraft.models.decoders.search import Search
-from textgraft.models.decoders.tokenizer import load_codec
+from textgraft.models.decoders.tokenizer import load_generation_tokenizer
 from textgraft.models.packing import padded
 from textgraft.models.sampling import nucleus, sample
 
@@ -23,10 +23,12 @@ PROMPTS = [
 
 
 @pytest.fixture(scope="module", params=["gpt2", "bart", "t5"])
-def author(request, toy_writers):
-    model = load_transformer(toy_writers[request.param])
+def generator(request, toy_decoders):
+    model = load_transformer(toy_decoders[request.param])
     model = jax.tree.map(lambda weight: 3 * weight if weight.ndim > 1 else weight, model)
-    return Author(load_codec(toy_writers[request.param]), model, lambda: model)
+    return TextGenerator(
+        load_generation_tokenizer(toy_decoders[request.param]), model, lambda: model
+    )
 
 
 @jax.jit
@@ -34,21 +36,21 @@ def whole(model, source, target):
     return model.head(model.states(source, target, Layout.padded(np.ones(target.shape, bool))))[0]
 
 
-def following(author, prompt, ids):
+def following(generator, prompt, ids):
     """The log-probabilities of the token after the prefix and `ids`."""
     target = [*prompt.prefix, *ids]
-    logits = whole(author.model, padded([prompt.source], 16), padded([target], 16))
+    logits = whole(generator.model, padded([prompt.source], 16), padded([target], 16))
     return scipy.special.log_softmax(np.asarray(logits)[len(target) - 1])
 
 
-def search_plainly(author, prompt, count, stops):
+def search_plainly(generator, prompt, count, stops):
     beams, ended = [(0.0, [])], []
     for step in range(1, prompt.limit + 1):
         options = [
             (score + more, [*ids, token])
             for score, ids in beams
-            for token, more in enumerate(following(author, prompt, ids))
-            if token != author.codec.start or stops[token]
+            for token, more in enumerate(following(generator, prompt, ids))
+            if token != generator.tokenizer.start or stops[token]
         ]
         options.sort(reverse=True)
         ended += [
@@ -62,31 +64,31 @@ def search_plainly(author, prompt, count, stops):
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-def test_greedy_and_beam_search_after_forced_prefixes(author, beams):
-    stops = np.arange(author.codec.size) % 3 == 2
-    expected = [search_plainly(author, prompt, beams, stops) for prompt in PROMPTS]
-    assert author.write(PROMPTS, Search(beams=beams), stops) == expected
+def test_greedy_and_beam_search_after_forced_prefixes(generator, beams):
+    stops = np.arange(generator.tokenizer.size) % 3 == 2
+    expected = [search_plainly(generator, prompt, beams, stops) for prompt in PROMPTS]
+    assert generator.write(PROMPTS, Search(beams=beams), stops) == expected
     assert max(len(ids or ()) for ids in expected) > 1
 
 
-def test_options_are_rated_whole(author):
+def test_options_are_rated_whole(generator):
     options = [[40], [40, 41, 42], [7, 41]]
     expected = [
-        [sum(following(author, p, ids[:n])[ids[n]] for n in range(len(ids))) for ids in options]
+        [sum(following(generator, p, ids[:n])[ids[n]] for n in range(len(ids))) for ids in options]
         for p in PROMPTS
     ]
-    np.testing.assert_allclose(author.rate(PROMPTS, options), expected, atol=1e-3)
+    np.testing.assert_allclose(generator.rate(PROMPTS, options), expected, atol=1e-3)
 
 
-def test_a_sample_depends_on_its_seed_alone_and_what_cannot_fit_is_not_written(toy_writers):
-    model = load_transformer(toy_writers["gpt2"])
-    author = Author(load_codec(toy_writers["gpt2"]), model, lambda: model)
+def test_a_sample_depends_on_its_seed_alone_and_what_cannot_fit_is_not_written(toy_decoders):
+    model = load_transformer(toy_decoders["gpt2"])
+    generator = TextGenerator(load_generation_tokenizer(toy_decoders["gpt2"]), model, lambda: model)
     prompts = [Prompt([], [2, 9], 60, 2**40 + seed) for seed in range(11)]
-    stops, search = np.arange(author.codec.size) % 4 == 0, Search(temperature=1.5, top_p=0.9)
-    written = author.write(prompts, search, stops)
+    stops, search = np.arange(generator.tokenizer.size) % 4 == 0, Search(temperature=1.5, top_p=0.9)
+    written = generator.write(prompts, search, stops)
     assert len(set(map(tuple, written))) > 6
     too_long = Prompt([], [9] * 500, 60)
-    assert author.write([too_long, *prompts[::-2]], search, stops) == [None, *written[::-2]]
+    assert generator.write([too_long, *prompts[::-2]], search, stops) == [None, *written[::-2]]
 
 
 @pytest.mark.parametrize("top_p", [1e-6, 0.3, 0.9, 0.999])

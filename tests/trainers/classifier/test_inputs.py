@@ -5,11 +5,11 @@ import pytest
 
 import textgraft
 from textgraft import UserError, augment, configs, data, launch
-from textgraft.trainers.classifier.inputs import Recipe
+from textgraft.trainers.classifier.inputs import TrainingInputs
 from textgraft.trainers.generators import provider
 from textgraft.trainers.offline import edit, label_filter
 from textgraft.trainers.offline.copy import Copy
-from textgraft.trainers.offline.edit import Copier
+from textgraft.trainers.offline.edit import TextAugmenter
 
 
 @pytest.fixture(scope="module")
@@ -33,8 +33,8 @@ def config(toy_model, toy_reviews):
     return make
 
 
-def recipe(config):
-    return Recipe(config, data.load_splits(config.data, config.seed).train)
+def inputs_of(config):
+    return TrainingInputs(config, data.load_splits(config.data, config.seed).train)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_judge_rules_out_the_copies_whose_words_belong_to_another_label(
     monkeypatch.setattr(label_filter, "_FEWEST_STEPS", 40)
     settings = config("cnn", "eda_swap", generator__judge=toy_model)
     rows = data.load_splits(settings.data, 0).train
-    judge = label_filter.Judging(recipe(settings).generators, toy_model)
+    judge = label_filter.LabelFilter(inputs_of(settings).provider, toy_model)
     copies = [Copy(0, 0, texts, label) for texts in rows.texts[:2] for label in np.eye(2)]
     assert [copy.problem is None for copy in judge(copies)] == [True, False, False, True]
 
@@ -92,33 +92,35 @@ def test_a_judge_rules_out_the_copies_whose_words_belong_to_another_label(
             labels = copy.labels[:: -1 if copy.row < 10 else 1]
             yield copy._replace(texts=(copy.texts[0] + " the",), labels=labels)
 
-    monkeypatch.setattr(edit.Editing, "__call__", reversing)
-    prepared = recipe(settings)
+    monkeypatch.setattr(edit.EditStage, "__call__", reversing)
+    prepared = inputs_of(settings)
     prepared.prepare()
     assert prepared.copies == {"that the judge disagrees with": 10, "kept": 30}
 
 
 def test_copies_for_another_vocabulary_are_made_once_and_take_turns(config, monkeypatch):
     settings = config("cnn", "mlm", generator__copies=2)
-    _, feed = recipe(settings).prepare()
-    assert (feed.rows, len(feed.corpus)) == (40, 120)
+    _, loader = inputs_of(settings).prepare()
+    assert (loader.rows, len(loader.corpus)) == (40, 120)
     for step, first in ((0, 40), (5, 80), (10, 40)):
-        batch = feed(step)
+        batch = loader(step)
         assert first in set(batch.donor.row - batch.row) <= {0, first}
-    assert all(feed.corpus.tokenizer.unknown_id not in row.tokens[0] for row in feed.corpus.rows)
-    monkeypatch.delattr(Copier, "__call__")
-    assert recipe(settings).prepare()[1].corpus.texts == feed.corpus.texts
+    assert all(
+        loader.corpus.tokenizer.unknown_id not in row.tokens[0] for row in loader.corpus.rows
+    )
+    monkeypatch.delattr(TextAugmenter, "__call__")
+    assert inputs_of(settings).prepare()[1].corpus.texts == loader.corpus.texts
 
 
 def test_a_generator_sees_the_runs_training_rows_only(config, monkeypatch):
     settings, seen = config(None, "cbert", data__shots=3), []
 
-    def record(start, shell, corpus, *rest):
+    def record(start, abstract, corpus, *rest):
         seen.extend(corpus.texts)
         return start()
 
     monkeypatch.setattr(provider, "fit_model", record)
-    recipe(settings).prepare()
+    inputs_of(settings).prepare()
     assert seen == list(data.load_splits(settings.data, 0).train.texts) and len(seen) == 6
 
 
@@ -147,7 +149,7 @@ def test_a_chain_that_cannot_work_is_refused_before_any_fitting(
 ):
     monkeypatch.delattr(provider, "fit_model")
     with pytest.raises(UserError, match=message):
-        recipe(config(model, method))
+        inputs_of(config(model, method))
 
 
 def test_a_config_with_a_method_takes_no_second_augmentation(config, tmp_path):

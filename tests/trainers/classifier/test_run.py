@@ -11,7 +11,7 @@ import toys
 import textgraft
 from textgraft import UserError, configs
 from textgraft.trainers.loop.evaluation import Evaluator
-from textgraft.trainers.loop.loader import Feed
+from textgraft.trainers.loop.loader import Loader
 from textgraft.trainers.workdir import records
 
 
@@ -63,7 +63,7 @@ def test_a_run_learns_and_records_itself(finished):
 def test_a_run_that_is_interrupted_twice_ends_bit_for_bit_the_same(
     config, finished, tmp_path, monkeypatch
 ):
-    batch, fed = Feed.__call__, []
+    batch, fed = Loader.__call__, []
     for stop in (7, 27, None):
 
         def interrupting(self, step, stop=stop):
@@ -72,7 +72,7 @@ def test_a_run_that_is_interrupted_twice_ends_bit_for_bit_the_same(
             fed.append(step)
             return batch(self, step)
 
-        monkeypatch.setattr(Feed, "__call__", interrupting)
+        monkeypatch.setattr(Loader, "__call__", interrupting)
         if stop:
             with pytest.raises(KeyboardInterrupt):
                 textgraft.train(config(), tmp_path)

@@ -5,7 +5,7 @@ import pytest
 import toys
 
 from textgraft import UserError, configs
-from textgraft.trainers.comparison.plan import Arm, Plan, Request, all_methods
+from textgraft.trainers.comparison.plan import Arm, CompareOptions, Plan, all_methods
 from textgraft.trainers.comparison.trials import cautions
 
 
@@ -15,7 +15,7 @@ def plan(toy_model, toy_reviews):
         names = methods.split(",")
         given = {"model.name": toy_model, "data.name": toy_reviews, **dict(settings)}
         config = configs.load("plain", {"augment.method": all_methods(names), **given})
-        return Plan(Request(config=config, given=given, methods=names, **options))
+        return Plan(CompareOptions(config=config, given=given, methods=names, **options))
 
     return make
 
@@ -46,11 +46,11 @@ def test_arms_differ_in_their_method_alone(plan):
         assert made.config(arm) == dataclasses.replace(baseline, augment=augment)
 
 
-def test_each_arm_gets_only_the_settings_that_suit_it(plan, toy_model, toy_writers):
+def test_each_arm_gets_only_the_settings_that_suit_it(plan, toy_model, toy_decoders):
     settings = {
         "augment.options.rate": 0.3,
         "augment.originals": False,
-        "generator.name": toy_writers["gpt2"],
+        "generator.name": toy_decoders["gpt2"],
         "generator.judge": toy_model,
         "generator.endpoint": "http://127.0.0.1:1/v1",
         "generator.endpoint_model": "m",
@@ -60,10 +60,10 @@ def test_each_arm_gets_only_the_settings_that_suit_it(plan, toy_model, toy_write
         config = made.config(Arm(name))
         assert config.augment == configs.AugmentConfig(method=Arm(name).method)
         assert config.generator.judge is config.generator.endpoint is config.generator.name is None
-    mlm, writer = made.config(Arm("mlm")), made.config(Arm("gpt3mix"))
+    mlm, gpt3mix = made.config(Arm("mlm")), made.config(Arm("gpt3mix"))
     assert (mlm.augment.options, mlm.augment.originals) == ({"rate": 0.3}, False)
     assert (mlm.generator.name, mlm.generator.judge) == (None, toy_model)
-    assert writer.generator == made.shared.generator and not writer.augment.options
+    assert gpt3mix.generator == made.shared.generator and not gpt3mix.augment.options
 
 
 def test_only_the_lstm_gets_the_lstms_settings(plan):

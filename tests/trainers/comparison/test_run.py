@@ -15,7 +15,7 @@ import pytest
 from textgraft import UserError, data, launch
 from textgraft.trainers.comparison import cells, tables
 from textgraft.trainers.comparison.plan import Arm
-from textgraft.trainers.generators.provider import Generators
+from textgraft.trainers.generators.provider import ModelProvider
 from textgraft.trainers.loop import step
 
 NASTY = "<b>&_%$#{x}|`"
@@ -47,14 +47,14 @@ def finished(command, tmp_path_factory):
     def now():
         return list(seen.values())[-1] if seen else SimpleNamespace(texts=set())
 
-    def start(bench, arm, trial):
+    def start(runner, arm, trial):
         seen[arm.name, trial.seed] = SimpleNamespace(splits=trial.splits, texts=set(), updates=[])
 
-    def update(stepper, state, work):
-        if stepper.objective.__class__.__name__ == "Classification":
-            if work.step == 0:
+    def update(train_step, state, packed):
+        if train_step.objective.__class__.__name__ == "ClassificationLoss":
+            if packed.step == 0:
                 now().weights = jax.tree.map(np.array, state.model)
-            batch = jax.device_get(work.rows.batch)
+            batch = jax.device_get(packed.rows.batch)
             now().updates.append((batch.row[~batch.synthetic].tolist(), batch.synthetic.sum()))
 
     def traced(optimiser, state, common, share):
@@ -62,10 +62,10 @@ def finished(command, tmp_path_factory):
             compiled[share[0].lengths.shape, share[1].row.shape] += 1
 
     spies = [
-        (cells.Bench, "run", start),
-        (step.Stepper, "update", update),
+        (cells.CellRunner, "run", start),
+        (step.TrainStep, "update", update),
         (step, "_update", traced),
-        (Generators, "__post_init__", lambda self: now().texts.update(self.rows.texts)),
+        (ModelProvider, "__post_init__", lambda self: now().texts.update(self.rows.texts)),
         (data.Donors, "__init__", lambda self, corpus, _: now().texts.update(corpus.texts)),
     ]
     with pytest.MonkeyPatch.context() as patch:
@@ -84,13 +84,13 @@ def again(command, finished, tmp_path, monkeypatch):
     def run(*flags, fault=lambda name, seed: None):
         ran = []
 
-        def pretend(bench, arm, trial):
+        def pretend(runner, arm, trial):
             fault(arm.name, trial.seed)
             ran.append((arm.name, trial.seed))
             like = "frozen" if arm.frozen else "none"
             return json.loads((workdir / "methods" / like / "seed0.json").read_text())
 
-        monkeypatch.setattr(cells.Bench, "run", pretend)
+        monkeypatch.setattr(cells.CellRunner, "run", pretend)
         return launch.main([*command, f"--workdir={workdir}", *flags]), ran
 
     run.workdir = workdir

@@ -2,21 +2,21 @@ import pytest
 
 import textgraft
 from textgraft import configs
-from textgraft.trainers.loop.loader import Feed
+from textgraft.trainers.loop.loader import Loader
 
 
 @pytest.mark.parametrize("method", ["cbert", "contextual", "gpt2_context"])
 def test_samples_whose_longest_rows_differ_need_no_other_programs(
-    toy_model, toy_writers, monkeypatch, method
+    toy_model, toy_decoders, monkeypatch, method
 ):
-    batch, shapes = Feed.__call__, []
+    batch, shapes = Loader.__call__, []
 
     def first_only(self, step):
         shapes.append(batch(self, step).ids.shape)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Feed, "__call__", first_only)
-    name = {"cbert": toy_model, "gpt2_context": toy_writers["gpt2"]}.get(method)
+    monkeypatch.setattr(Loader, "__call__", first_only)
+    name = {"cbert": toy_model, "gpt2_context": toy_decoders["gpt2"]}.get(method)
     generator = configs.GeneratorConfig(name=name, batch_size=4, hidden=16)
     for words in (3, 11):
         texts = ["film " * words, "good plot"]

@@ -6,7 +6,7 @@ from transforms import augmented
 
 import textgraft
 from textgraft import UserError, augment, configs, data
-from textgraft.trainers.loop.loader import Feed
+from textgraft.trainers.loop.loader import Loader
 
 WORDS = ["good", "bad", "plot", "cast"]
 LABELS = ["bad", "plot", "cast", "good"]  # Words that are trained, and so stay apart as names.
@@ -31,7 +31,7 @@ def test_a_fitted_model_fills_in_the_word_that_only_the_label_gives_away(toy_mod
 
 
 def test_fitting_resumes_and_is_cached_by_data_and_settings(toy_model, tmp_path, monkeypatch):
-    whole, batch, fed = fit("cbert", toy_model, TEXTS * 4, steps=20), Feed.__call__, []
+    whole, batch, fed = fit("cbert", toy_model, TEXTS * 4, steps=20), Loader.__call__, []
 
     def interrupting(self, step):
         fed.append(step)
@@ -40,7 +40,7 @@ def test_fitting_resumes_and_is_cached_by_data_and_settings(toy_model, tmp_path,
         return batch(self, step)
 
     monkeypatch.setenv("TEXTGRAFT_CACHE", str(tmp_path))
-    monkeypatch.setattr(Feed, "__call__", interrupting)
+    monkeypatch.setattr(Loader, "__call__", interrupting)
     with pytest.raises(KeyboardInterrupt):
         fit("cbert", toy_model, TEXTS * 4, steps=20)
     for _ in ("resumed", "cached"):

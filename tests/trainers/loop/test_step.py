@@ -8,9 +8,9 @@ import reference
 import toys
 
 from textgraft import augment, data, models
-from textgraft.trainers.loop.loader import Feed
-from textgraft.trainers.loop.objectives import Classification
-from textgraft.trainers.loop.step import State, Stepper
+from textgraft.trainers.loop.loader import Loader
+from textgraft.trainers.loop.objectives import ClassificationLoss
+from textgraft.trainers.loop.step import State, TrainStep
 from textgraft.trainers.runtime.devices import Devices
 
 GAMMA = 0.5
@@ -19,20 +19,22 @@ SGD = optax.sgd(1.0)
 
 
 @pytest.fixture(scope="module")
-def feed(toy_tokenizer):
+def loader(toy_tokenizer):
     corpus = toys.random_corpus(toy_tokenizer, rows=40)
-    return Feed(corpus, 16, 0, data.Donors(corpus, TREEMIX).draw)
+    return Loader(corpus, 16, 0, data.Donors(corpus, TREEMIX).draw)
 
 
-def stepper(devices, accumulation=1):
+def train_step(devices, accumulation=1):
     chosen = Devices(jax.devices()[:devices])
     assert len(chosen) == devices
-    return Stepper(Classification(TREEMIX, GAMMA), SGD, chosen, accumulation=accumulation, seed=0)
+    return TrainStep(
+        ClassificationLoss(TREEMIX, GAMMA), SGD, chosen, accumulation=accumulation, seed=0
+    )
 
 
-def rows(stepper, step, batch):
-    (work,) = stepper.prepare(lambda _: batch, [step])
-    result = jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:]), jax.device_get(work.rows.batch))
+def rows(train_step, step, batch):
+    (packed,) = train_step.prepare(lambda _: batch, [step])
+    result = jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:]), jax.device_get(packed.rows.batch))
     return jax.tree.map(lambda x: x[np.argsort(result.synthetic, kind="stable")], result)
 
 
@@ -41,17 +43,17 @@ def load(toy_model):
     return jax.tree.map(lambda weight: weight * 15 if weight.ndim > 1 else weight, model)
 
 
-def test_four_devices_and_one_augment_alike_and_anew_at_each_step(feed):
-    one, four = stepper(1), stepper(4)
+def test_four_devices_and_one_augment_alike_and_anew_at_each_step(loader):
+    one, four = train_step(1), train_step(4)
     for step in range(4):
-        reference.assert_same(rows(one, step, feed(step)), rows(four, step, feed(step)))
-    assert (rows(one, 0, feed(0)).ids != rows(one, 1, feed(0)).ids).any()
+        reference.assert_same(rows(one, step, loader(step)), rows(four, step, loader(step)))
+    assert (rows(one, 0, loader(0)).ids != rows(one, 1, loader(0)).ids).any()
 
 
 @pytest.fixture(scope="module")
-def expected(feed, toy_model):
+def expected(loader, toy_model):
     """The paper's loss written out on padded rows, and the weights after one step of SGD."""
-    batch = rows(stepper(1), 0, feed(0))
+    batch = rows(train_step(1), 0, loader(0))
     changed = batch.changed[16:]
     assert 0 < changed.sum() < 16
 
@@ -66,11 +68,11 @@ def expected(feed, toy_model):
 
 @pytest.mark.parametrize(("devices", "accumulation"), [(1, 1), (4, 1), (2, 4)])
 def test_loss_and_update_do_not_depend_on_how_the_batch_is_divided(
-    feed, toy_model, expected, devices, accumulation
+    loader, toy_model, expected, devices, accumulation
 ):
-    runner, model = stepper(devices, accumulation), load(toy_model)
-    (work,) = runner.prepare(feed, [0])
-    state, metrics = runner.update(State(model, SGD.init(model)), work)
+    runner, model = train_step(devices, accumulation), load(toy_model)
+    (packed,) = runner.prepare(loader, [0])
+    state, metrics = runner.update(State(model, SGD.init(model)), packed)
     assert float(metrics.loss) == pytest.approx(float(expected[0]), rel=1e-5)
     for got, wanted in zip(*map(jax.tree.leaves, (state.model, expected[1])), strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-5)
@@ -79,8 +81,8 @@ def test_loss_and_update_do_not_depend_on_how_the_batch_is_divided(
 def collectives(method, tokenizer):
     """Those of a step's first program, compiled for four devices, by kind and type."""
     corpus = toys.random_corpus(tokenizer, rows=40)
-    batch = Feed(corpus, 8, 0, method.donor_tags and data.Donors(corpus, method).draw)(0)
-    runner = Stepper(Classification(method, GAMMA), SGD, Devices(), seed=0)
+    batch = Loader(corpus, 8, 0, method.donor_tags and data.Donors(corpus, method).draw)(0)
+    runner = TrainStep(ClassificationLoss(method, GAMMA), SGD, Devices(), seed=0)
     common = (runner.objective, runner.augment_key, 0, None)
     program = runner._prepare.lower(common, runner.devices.shard(batch)).compile().as_text()
     kinds = r"all-\w+(?:-all)?|collective-\w+|reduce-scatter|send|recv"

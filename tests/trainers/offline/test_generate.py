@@ -1,4 +1,4 @@
-"""Writers from end to end: fitted, cached, screened, chained and trained on."""
+"""Generative methods from end to end: fitted, cached, filtered, chained and trained on."""
 
 import pytest
 
@@ -6,7 +6,7 @@ import textgraft
 from textgraft import UserError, configs, launch
 from textgraft.augment.generative.base import Draft
 from textgraft.augment.writers import BackTranslation
-from textgraft.models.decoders.generate import Author
+from textgraft.models.decoders.generate import TextGenerator
 from textgraft.trainers.export import oversampling
 from textgraft.trainers.offline import generate
 
@@ -31,18 +31,18 @@ def made(method, model, texts=TEXTS, labels=LABELS, **options):
     ("method", "kind", "options"),
     [("gpt2_context", "gpt2", {"top_k": 1}), ("bart_span", "bart", {"rate": 1})],
 )
-def test_a_fitted_writer_writes_what_only_the_label_gives_away(
-    toy_writers, monkeypatch, caplog, method, kind, options
+def test_a_fitted_method_writes_what_only_the_label_gives_away(
+    toy_decoders, monkeypatch, caplog, method, kind, options
 ):
     """A toy can only learn its rows by heart, so all that it writes is counted as a copy."""
     monkeypatch.setattr(oversampling, "DRAWS", 1)
-    assert made(method, toy_writers[kind], options=options) == []
+    assert made(method, toy_decoders[kind], options=options) == []
     assert "8 unchanged, 0 duplicate." in caplog.text
 
     caplog.clear()
-    monkeypatch.delattr(Author, "write")
+    monkeypatch.delattr(TextGenerator, "write")
     monkeypatch.delattr(generate, "fit_model")
-    assert made(method, toy_writers[kind], options=options) == []
+    assert made(method, toy_decoders[kind], options=options) == []
     assert "8 unchanged, 0 duplicate." in caplog.text
 
 
@@ -62,7 +62,7 @@ def scripted(monkeypatch):
     monkeypatch.setattr(BackTranslation, "__call__", write)
 
 
-def test_what_is_ruled_out_is_drawn_again_and_counted(toy_writers, scripted, tmp_path, capsys):
+def test_what_is_ruled_out_is_drawn_again_and_counted(toy_decoders, scripted, tmp_path, capsys):
     source, out = tmp_path / "in.csv", tmp_path / "out.csv"
     source.write_text("text,label\na dull plot,bad\na fun film,good\n")
     command = [
@@ -70,7 +70,7 @@ def test_what_is_ruled_out_is_drawn_again_and_counted(toy_writers, scripted, tmp
         source,
         "--method=back_translation",
         "--model",
-        toy_writers["t5"],
+        toy_decoders["t5"],
         "--out",
         out,
     ]
@@ -82,8 +82,8 @@ def test_what_is_ruled_out_is_drawn_again_and_counted(toy_writers, scripted, tmp
     assert out.read_text().splitlines()[-1].startswith("so a fun film,good,back_translation,1,,")
 
 
-def test_writers_chain_with_other_methods_either_way(toy_writers, scripted):
-    rows = made("randmix+back_translation+eda_swap", toy_writers["t5"], TEXTS[:2], LABELS[:2])
+def test_generative_methods_chain_with_other_methods_either_way(toy_decoders, scripted):
+    rows = made("randmix+back_translation+eda_swap", toy_decoders["t5"], TEXTS[:2], LABELS[:2])
     for row in rows:
         words = row["text"].split()
         assert "so" in words and len(words) == 7 and row["donor_row"] == 1 - row["source_row"]
@@ -91,10 +91,10 @@ def test_writers_chain_with_other_methods_either_way(toy_writers, scripted):
     assert len(rows) == 2
 
 
-def test_a_writers_copies_are_the_synthetic_half_of_training(
-    toy_writers, toy_reviews, scripted, tmp_path
+def test_generated_copies_are_the_synthetic_half_of_training(
+    toy_decoders, toy_reviews, scripted, tmp_path
 ):
-    settings = {"data.name": toy_reviews, "model.name": "cnn", "generator.name": toy_writers["t5"]}
+    settings = {"data.name": toy_reviews, "model.name": "cnn", "generator.name": toy_decoders["t5"]}
     settings |= {
         "train.steps": 5,
         "train.warmup_steps": 0,
@@ -124,9 +124,9 @@ def test_a_writers_copies_are_the_synthetic_half_of_training(
         ("tmix", "t5", "yields no text"),
     ],
 )
-def test_mistakes_are_named(toy_writers, method, kind, message):
+def test_mistakes_are_named(toy_decoders, method, kind, message):
     with pytest.raises(UserError, match=message):
-        made(method, toy_writers[kind])
+        made(method, toy_decoders[kind])
 
 
 def test_the_way_back_of_opus_mt_is_worked_out():

@@ -21,7 +21,7 @@ import reference
 import textgraft
 from textgraft import UserError, configs, launch
 from textgraft.errors import Damaged
-from textgraft.trainers.loop.loader import Feed
+from textgraft.trainers.loop.loader import Loader
 from textgraft.trainers.runtime.signals import HeldSignals
 from textgraft.trainers.workdir.checkpoints import Checkpoints
 
@@ -66,9 +66,9 @@ def stopped(config, tmp_path_factory):
 @contextlib.contextmanager
 def signalled(number, step):
     """Sends a signal during the update `step`, which is when the next batch is made."""
-    batch = Feed.__call__
+    batch = Loader.__call__
 
-    def feed(self, index):
+    def loader(self, index):
         if index == step:
             signal.raise_signal(number)
         return batch(self, index)
@@ -76,7 +76,7 @@ def signalled(number, step):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's & ignores it.
     try:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Feed, "__call__", feed)
+            patch.setattr(Loader, "__call__", loader)
             yield
     finally:
         signal.signal(signal.SIGINT, before)
@@ -175,7 +175,7 @@ def test_with_no_sound_checkpoint_a_run_stops_and_deletes_nothing(config, stoppe
 def test_a_full_disk_is_named_and_loses_nothing(
     config, stopped, unbroken, tmp_path, monkeypatch, room, place
 ):
-    workdir, batch = shutil.copytree(stopped, tmp_path / "run"), Feed.__call__
+    workdir, batch = shutil.copytree(stopped, tmp_path / "run"), Loader.__call__
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def filling(self, step):
@@ -184,7 +184,7 @@ def test_a_full_disk_is_named_and_loses_nothing(
         return batch(self, step)
 
     with monkeypatch.context() as patch, open(os.devnull, "w") as nowhere:  # noqa: PTH123
-        patch.setattr(Feed, "__call__", filling)
+        patch.setattr(Loader, "__call__", filling)
         patch.setattr(sys, "stderr", nowhere)  # pytest's is a file, which would be full too.
         try:
             with pytest.raises(UserError, match=f"Cannot write .*{place}: .* Make room"):

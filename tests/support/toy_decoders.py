@@ -33,12 +33,12 @@ def write_transformer(folder, kind):
     (folder / "config.json").write_text(json.dumps(config))
 
     read, family = load._TYPES[kind]
-    shell, rng = (
+    abstract, rng = (
         nnx.eval_shape(lambda: Transformer(read(config), nnx.Rngs(0))),
         np.random.default_rng(0),
     )
     tensors = {}
-    for path, parameter in nnx.to_flat_state(nnx.state(shell)):
+    for path, parameter in nnx.to_flat_state(nnx.state(abstract)):
         shape = parameter.shape[:: -1 if path[-1] == "kernel" and family.transposed else 1]
         if set(path) & set(family.fused):
             shape = (*shape[:-1], 3 * shape[-1])
