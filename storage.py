@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import filelock
 import platformdirs
 
 from .errors import NoRoom, UserError
@@ -51,6 +52,18 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def lock(path: Path, busy: str, *, wait: bool = False) -> contextlib.AbstractContextManager[Any]:
+    """Takes a lock that dies with its process. `busy` is the message if another process has it."""
+    file = filelock.FileLock(path)
+    try:
+        return file.acquire(blocking=False)
+    except filelock.Timeout as error:
+        if not wait:
+            raise UserError(busy) from error
+    log.info(busy)
+    return file.acquire()
 
 
 @contextlib.contextmanager

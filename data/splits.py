@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import UserError
 from .examples import HIDDEN, Examples
 from .files.labels import label_splits
-from .files.options import ReadOptions
+from .files.options import FileOptions, ReadOptions
 from .files.provenance import originals, with_provenance, with_their_copies, without_provenance
 from .files.tables import read_table
 from .sampling import hold_out, take_fraction, take_shots
@@ -20,45 +20,27 @@ log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DataConfig:
-    """Which rows to use. What is not said about a file is worked out from it.
+class DataConfig(FileOptions):
+    """Which rows to use. It also has the fields of `FileOptions`, such as `text_column`.
 
     Attributes:
         name: A dataset's name, `tfds:glue/sst2`, `hf:OWNER/NAME`, a folder that holds
             `{train,dev,test}.*`, or one training file.
         dev: A dev file, which takes the place of the dataset's own.
         test: A test file, likewise.
-        text_column: By name, or by number from 1.
-        pair_column: The second text, where rows are pairs.
-        label_column: By name, or by number from 1.
         shots: Keep this many training rows of each class.
         dev_shots: Keep this many dev rows of each class.
         fraction: Keep this share of each class's training rows.
         dev_fraction: The share of each class that is held out where there is no dev split.
-        hidden_label: A label that marks a row as unlabelled, as an empty cell does.
-        encoding: Of text files, as Python names it.
-        separator: Of text files: one character, or `tab`.
-        header: Whether files have a header row.
-        quoted: Whether `"` encloses cells, as in CSV, or is ordinary text.
-        sheet: Of xlsx files.
     """
 
     name: str = "sst2"
     dev: str | None = None
     test: str | None = None
-    text_column: str | None = None
-    pair_column: str | None = None
-    label_column: str | None = None
     shots: int | None = None
     dev_shots: int | None = None
     fraction: float | None = None
     dev_fraction: float = 0.1
-    hidden_label: str | None = None
-    encoding: str | None = None
-    separator: str | None = None
-    header: bool | None = None
-    quoted: bool | None = None
-    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if not self.name:
@@ -79,10 +61,7 @@ class DataConfig:
         self.reading()
 
     def reading(self) -> ReadOptions:
-        shared = (
-            field.name for field in dataclasses.fields(ReadOptions) if field.name != "training"
-        )
-        return ReadOptions(**{name: getattr(self, name) for name in shared})
+        return ReadOptions(**{name: getattr(self, name) for name in vars(FileOptions())})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,17 +90,17 @@ class Dataset(NamedTuple):
 
 
 def read_dataset(config: DataConfig) -> Dataset:
-    reading = config.reading()
+    options = config.reading()
     own = {"dev": config.dev, "test": config.test}
     own_tables = {
-        split: read_table(Path(file).expanduser(), reading) for split, file in own.items() if file
+        split: read_table(Path(file).expanduser(), options) for split, file in own.items() if file
     }
-    tables, renames = open_dataset(config.name, reading)
+    tables, renames = open_dataset(config.name, options)
     tables |= own_tables
     plain = {split: without_provenance(table) for split, table in tables.items()}
     splits = {
         split: _labelled(with_provenance(examples, tables[split]), split)
-        for split, examples in label_splits(plain, reading, renames=renames).items()
+        for split, examples in label_splits(plain, options, renames=renames).items()
     }
     everything = splits.pop("train")
     scored = {split: _only_originals(examples, split) for split, examples in splits.items()}

@@ -29,14 +29,19 @@ def folded(name: object) -> str:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ReadOptions:
-    """How to read a file. Whatever is None is worked out from the file.
-
-    The fields are those of `DataConfig`, and:
+class FileOptions:
+    """What a user may say about a file. Whatever is None is worked out from the file.
 
     Attributes:
-        training: Whether the rows are wanted for training, which needs two classes or more and
-            has its own flags.
+        text_column: By name, or by number from 1.
+        pair_column: The second text, where rows are pairs.
+        label_column: By name, or by number from 1.
+        hidden_label: A label that marks a row as unlabelled, as an empty cell does.
+        encoding: Of text files, as Python names it.
+        separator: Of text files: one character, or `tab`.
+        header: Whether files have a header row.
+        quoted: Whether `"` encloses cells, as in CSV, or is ordinary text.
+        sheet: Of xlsx files.
     """
 
     text_column: str | None = None
@@ -48,6 +53,12 @@ class ReadOptions:
     header: bool | None = None
     quoted: bool | None = None
     sheet: str | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReadOptions(FileOptions):
+    """How one command reads a file. `training` needs two classes or more, and has its own flags."""
+
     training: bool = True
 
     def __post_init__(self) -> None:

@@ -12,8 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from ...models.encoders.bert import Encoder
-from ...models.encoders.load import load_encoder
-from ...models.hf.tokenizer import load_tokenizer
+from ...models.encoders.load import Pretrained
 from ...models.packing import EMPTY, Layout
 
 WIDTH = 128
@@ -38,8 +37,8 @@ class Featuriser:
     """Gives each word the mean of its pieces' vectors, at layer `depth` of `encoder`."""
 
     def __init__(self, encoder: str, depth: int) -> None:
-        self.tokenizer = load_tokenizer(encoder)
-        self.encoder = load_encoder(encoder, depth)
+        pretrained = Pretrained(encoder)
+        self.tokenizer, self.encoder = pretrained.tokenizer, pretrained.encoder(depth)
 
     def pieces(self, sentences: Sequence[Sequence[str]]) -> list[Pieces]:
         """Tokenises word by word, so that raw text and a treebank's leaves look alike."""

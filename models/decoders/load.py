@@ -9,7 +9,7 @@ from flax import nnx
 
 from ...errors import UserError
 from ..hf.hub import read_config
-from ..hf.weights import Family, Weights
+from ..hf.weights import WeightNames, Weights
 from ..layers.blocks import ACTIVATIONS
 from . import names
 from .transformer import Transformer, TransformerConfig
@@ -87,7 +87,7 @@ def _t5(config: Config) -> TransformerConfig:
     )
 
 
-_TYPES: dict[str, tuple[Callable[[Config], TransformerConfig], Family]] = {
+_TYPES: dict[str, tuple[Callable[[Config], TransformerConfig], WeightNames]] = {
     "gpt2": (_gpt2, names.GPT2),
     "bart": (_bart, names.BART),
     "marian": (_marian, names.BART),
@@ -113,7 +113,7 @@ def abstract_transformer(name: str) -> Transformer:
 
 def _open(name: str) -> tuple[Transformer, Weights]:
     config = read_config(name, _TYPES)
-    read, family = _TYPES[config["model_type"]]
+    read, weight_names = _TYPES[config["model_type"]]
     try:
         arch = read(config)
     except KeyError as error:
@@ -128,7 +128,7 @@ def _open(name: str) -> tuple[Transformer, Weights]:
         raise UserError(f"{name} has the activation {arch.activation!r}, which is not supported.")
 
     # A checkpoint leaves out an output matrix that is tied, and a bias that was never trained.
-    weights = Weights(name, family, max(arch.depths))
+    weights = Weights(name, weight_names, max(arch.depths))
     stored = dataclasses.replace(
         arch,
         tied=arch.tied

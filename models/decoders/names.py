@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ..hf.weights import Family
+from ..hf.weights import WeightNames
 
 
 def _stacks(modules: Mapping[str, str], *stacks: str) -> dict[str, str]:
@@ -17,7 +17,7 @@ def _attention(ours: str, theirs: str, *names: str) -> dict[str, str]:
 _TIED = {f"{stack}.embed_tokens.weight": "shared.weight" for stack in ("encoder", "decoder")}
 _BART_PARTS = ("q_proj", "k_proj", "v_proj", "out_proj")
 
-GPT2 = Family(
+GPT2 = WeightNames(
     prefix="transformer.",
     modules={
         "words": "wte",
@@ -36,7 +36,7 @@ GPT2 = Family(
     fused=("query", "key", "value"),
     transposed=False,
 )
-BART = Family(
+BART = WeightNames(
     prefix="model.",
     modules={
         "words": "shared",
@@ -80,7 +80,7 @@ def _t5_stack(stack: str, last: int) -> dict[str, str]:
     return _stacks(modules, stack)
 
 
-T5 = Family(
+T5 = WeightNames(
     prefix="",
     modules={
         "words": "shared",

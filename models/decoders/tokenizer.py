@@ -5,10 +5,9 @@ import functools
 import warnings
 from collections.abc import Callable, Mapping
 
-import tokenizers
-
 from ...errors import UserError
 from ..hf.hub import auto_tokenizer, model_folder, read_config
+from ..hf.tokenizer import check_size, load_backend
 
 _MASK = "<mask>"
 
@@ -52,28 +51,22 @@ def load_generation_tokenizer(name: str) -> GenerationTokenizer:
     """The tokenizer of the model `name`, a hub name or a folder."""
     folder, config = model_folder(name), read_config(name)
     split: Callable[[str], list[int]]
-    try:
-        if (folder / "tokenizer.json").exists():  # This spares the seconds of an import.
-            fast = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-            fast.no_padding()
-            fast.no_truncation()
-            fast.encode_special_tokens = True
-            added, size = fast.get_added_tokens_decoder(), fast.get_vocab_size()
-            split = lambda text: fast.encode(text, add_special_tokens=False).ids  # noqa: E731
-            decode = functools.partial(fast.decode, skip_special_tokens=False)
-        else:  # Marian has SentencePiece's files only.
+    if any(folder.glob("*.spm")) and not (folder / "tokenizer.json").exists():  # Marian's files
+        try:
             with warnings.catch_warnings(action="ignore"):  # It asks for an optional normaliser.
                 slow = auto_tokenizer(folder, split_special_tokens=True)
-            added, size = slow.added_tokens_decoder, len(slow)
-            split, decode = functools.partial(slow.encode, add_special_tokens=False), slow.decode
-        end = config["eos_token_id"]
-    except Exception as error:  # The Rust library raises nothing narrower.
-        raise UserError(f"Cannot load the tokenizer of {name}: {error}") from error
-    if size > config["vocab_size"]:
-        raise UserError(
-            f"The tokenizer of {name} has {size} pieces, but its word table has only "
-            f"{config['vocab_size']} rows. They do not belong together."
-        )
+        except Exception as error:  # SentencePiece raises nothing narrower.
+            raise UserError(f"Cannot load the tokenizer of {name}: {error}") from error
+        added, size = slow.added_tokens_decoder, len(slow)
+        split, decode = functools.partial(slow.encode, add_special_tokens=False), slow.decode
+    else:
+        fast = load_backend(name)
+        added, size = fast.get_added_tokens_decoder(), fast.get_vocab_size()
+        split = lambda text: fast.encode(text, add_special_tokens=False).ids  # noqa: E731
+        decode = functools.partial(fast.decode, skip_special_tokens=False)
+    check_size(name, size, config["vocab_size"])
+    if (end := config.get("eos_token_id")) is None:
+        raise UserError(f"The config.json of {name} lacks the key 'eos_token_id'.")
     specials = {index: token.content for index, token in added.items() if token.special}
     fallback = config.get("pad_token_id", 0) if config["model_type"] == "t5" else end
     start = config.get("decoder_start_token_id")

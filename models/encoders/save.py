@@ -10,37 +10,27 @@ import safetensors.numpy
 import tokenizers
 from flax import nnx
 
-from ..hf.hub import TOKENIZER_FILES, model_folder, read_config
-from ..hf.tokenizer import load_tokenizer
+from ..hf.hub import TOKENIZER_FILES, model_folder
 from .bert import Classifier
-from .names import FAMILIES
-
-_CLASSES = {
-    "bert": "Bert",
-    "roberta": "Roberta",
-    "xlm-roberta": "XLMRoberta",
-    "distilbert": "DistilBert",
-    "mpnet": "MPNet",
-}
+from .load import Pretrained
 
 
 def save_classifier(
-    folder: Path, model: Classifier, base: str, classes: Sequence[str], max_length: int
+    folder: Path, model: Classifier, base: Pretrained, classes: Sequence[str], max_length: int
 ) -> None:
     """`base` is the checkpoint that `model` began as, which gives the config and the tokenizer."""
-    config = read_config(base, FAMILIES)
-    family, tensors = FAMILIES[config["model_type"]], {}
+    names, tensors = base.family.names, {}
     for path, parameter in nnx.to_flat_state(nnx.state(model, nnx.Param)):
-        name, value = family.translate(path), np.asarray(parameter[...])
+        name, value = names.translate(path), np.asarray(parameter[...])
         inner = path[0] == "encoder" or name.startswith("pooler.")
-        tensors[family.prefix * inner + name] = np.ascontiguousarray(
+        tensors[names.prefix * inner + name] = np.ascontiguousarray(
             value.T if path[-1] == "kernel" else value
         )
     safetensors.numpy.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
 
     stale = ("_name_or_path", "num_labels", "_num_labels", "torch_dtype", "finetuning_task")
-    config = {key: value for key, value in config.items() if key not in stale} | {
-        "architectures": [f"{_CLASSES[config['model_type']]}ForSequenceClassification"],
+    config = {key: value for key, value in base.config.items() if key not in stale} | {
+        "architectures": [f"{base.family.class_prefix}ForSequenceClassification"],
         "dtype": "float32",
         "problem_type": "single_label_classification",
         "id2label": dict(enumerate(classes)),
@@ -50,20 +40,20 @@ def save_classifier(
     _save_tokenizer(folder, base, max_length)
 
 
-def copy_encoder(folder: Path, base: str, max_length: int) -> None:
+def copy_encoder(folder: Path, base: Pretrained, max_length: int) -> None:
     """The checkpoint `base` as it is, for a model that has left it frozen."""
-    source = model_folder(base)
+    source = model_folder(base.name)
     for file in [source / "config.json", *source.glob("model*.safetensors")]:
         shutil.copyfile(file, folder / file.name)
     _save_tokenizer(folder, base, max_length)
 
 
-def _save_tokenizer(folder: Path, base: str, max_length: int) -> None:
+def _save_tokenizer(folder: Path, base: Pretrained, max_length: int) -> None:
     """With the settings under which transformers gives the ids that the model was trained on."""
     for pattern in TOKENIZER_FILES:
-        for file in model_folder(base).glob(pattern):
+        for file in model_folder(base.name).glob(pattern):
             shutil.copyfile(file, folder / file.name)
-    backend, path = load_tokenizer(base).backend, folder / "tokenizer_config.json"
+    backend, path = base.tokenizer.backend, folder / "tokenizer_config.json"
     backend.save(str(folder / "tokenizer.json"))
     settings = json.loads(path.read_bytes()) if path.exists() else {}
     settings |= {"model_max_length": max_length, "split_special_tokens": True}

@@ -124,10 +124,7 @@ class Tokenizer:
 @functools.cache
 def load_tokenizer(name: str) -> Tokenizer:
     """The tokenizer of the model `name`, a hub name or a folder."""
-    backend = _backend(name)
-    backend.no_padding()
-    backend.no_truncation()
-    backend.encode_special_tokens = True
+    backend = load_backend(name)
     if isinstance(backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel):
         # Otherwise a first word has pieces of its own, which give it away when it is moved.
         backend.pre_tokenizer.add_prefix_space = True
@@ -155,13 +152,28 @@ def _special(backend: tokenizers.Tokenizer, *names: str) -> int | None:
     return next(iter(declared or known), None)
 
 
-def _backend(name: str) -> tokenizers.Tokenizer:
+def load_backend(name: str) -> tokenizers.Tokenizer:
+    """The model's `tokenizers.Tokenizer`, set to neither pad, truncate nor match special tokens."""
     folder = model_folder(name)
     if not any(any(folder.glob(files)) for files in ("tokenizer.json", "vocab.*", "*.model")):
         raise UserError(f"{name} has no tokenizer: it needs tokenizer.json or a vocab file.")
     try:
         if (folder / "tokenizer.json").exists():  # This spares the seconds of an import.
-            return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-        return auto_tokenizer(folder).backend_tokenizer
+            backend = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        else:
+            backend = auto_tokenizer(folder).backend_tokenizer
     except Exception as error:  # The Rust library raises nothing narrower.
         raise UserError(f"Cannot load the tokenizer of {name}: {error}") from error
+    backend.no_padding()
+    backend.no_truncation()
+    backend.encode_special_tokens = True
+    return backend
+
+
+def check_size(name: str, pieces: int, rows: int) -> None:
+    """JAX would not raise on an id past the end of the word table."""
+    if pieces > rows:
+        raise UserError(
+            f"The tokenizer of {name} has {pieces} pieces, but its word table has only {rows} "
+            "rows. They do not belong together."
+        )

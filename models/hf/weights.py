@@ -19,8 +19,8 @@ Model = TypeVar("Model", bound=nnx.Module)
 
 
 @dataclasses.dataclass(frozen=True)
-class Family:
-    """The module names of one family of checkpoints.
+class WeightNames:
+    """What one family of checkpoints calls our modules.
 
     Attributes:
         prefix: Stands before the encoder's names in a checkpoint that has a head.
@@ -59,8 +59,8 @@ class Weights:
     A weight that a model of `depth` layers would not explain is an error, as is a missing one.
     """
 
-    def __init__(self, name: str, family: Family, depth: int) -> None:
-        self.name, self.family = name, family
+    def __init__(self, name: str, names: WeightNames, depth: int) -> None:
+        self.name, self.names = name, names
         self.tensors: dict[str, tuple[Any, str]] = {}
         files = sorted(model_folder(name).glob("model*.safetensors"))
         if not files:
@@ -74,13 +74,13 @@ class Weights:
             except safetensors.SafetensorError as error:
                 raise UserError(f"{path} is damaged ({error}). Download it again.") from error
             stored = file.keys()
-            self.tensors |= {family.normalise(key): (file, key) for key in stored}
+            self.tensors |= {names.normalise(key): (file, key) for key in stored}
 
-        modules = {theirs.format(i) for theirs in family.modules.values() for i in range(depth)}
+        modules = {theirs.format(i) for theirs in names.modules.values() for i in range(depth)}
         unexpected = [
             key
             for key in self.tensors
-            if key.rpartition(".")[0] not in modules and not re.fullmatch(family.unused, key)
+            if key.rpartition(".")[0] not in modules and not re.fullmatch(names.unused, key)
         ]
         if unexpected:
             raise UserError(
@@ -89,16 +89,16 @@ class Weights:
             )
 
     def has(self, path: tuple[Any, ...]) -> bool:
-        return self.family.translate(path) in self.tensors
+        return self.names.translate(path) in self.tensors
 
     def read(self, path: tuple[Any, ...]) -> np.ndarray:
         if not self.has(path):
-            raise UserError(f"{self.name} lacks the weight {self.family.translate(path)}.")
-        file, key = self.tensors[self.family.translate(path)]
-        tensor, fused = file.get_tensor(key).astype(np.float32, copy=False), self.family.fused
+            raise UserError(f"{self.name} lacks the weight {self.names.translate(path)}.")
+        file, key = self.tensors[self.names.translate(path)]
+        tensor, fused = file.get_tensor(key).astype(np.float32, copy=False), self.names.fused
         if path[-1] == "bias":
             tensor = tensor.ravel()  # BART stores one as a row.
-        elif path[-1] == "kernel" and self.family.transposed:
+        elif path[-1] == "kernel" and self.names.transposed:
             tensor = tensor.T
         if len(path) > 1 and path[-2] in fused:
             return np.array_split(tensor, len(fused), axis=-1)[fused.index(path[-2])]
@@ -119,7 +119,7 @@ class Weights:
                 value = jax.device_put(self.read((*within, *path)))
             if value.shape != shape:
                 raise UserError(
-                    f"{self.family.translate((*within, *path))} in {self.name} has the shape "
+                    f"{self.names.translate((*within, *path))} in {self.name} has the shape "
                     f"{value.shape}, but its config.json implies {shape}."
                 )
             parameter.set_value(value)

@@ -14,8 +14,8 @@ from flax import nnx
 from textgraft import augment, data, models
 from textgraft.augment import registry
 from textgraft.models import Architecture, MaskedLM
-from textgraft.models.encoders.load import load_architecture
-from textgraft.models.encoders.names import BERT
+from textgraft.models.encoders.families import FAMILIES
+from textgraft.models.encoders.load import Pretrained
 from textgraft.words import split_on_spaces
 
 WORDS = ["good", "bad", "the", "film", "was", "and", "a", "not", "very", "plot", "cast", "didn"]
@@ -32,7 +32,9 @@ def write_model(folder, *, without=(), extra=None, **config):
         vocabulary_size=len(vocabulary), hidden=16, inner=32, depth=2, heads=2, positions=128
     )
     tensors = {
-        BERT.translate(path): np.ascontiguousarray(x[...].T if path[-1] == "kernel" else x[...])
+        FAMILIES["bert"].names.translate(path): np.ascontiguousarray(
+            x[...].T if path[-1] == "kernel" else x[...]
+        )
         for path, x in nnx.to_flat_state(nnx.state(MaskedLM(arch, None, nnx.Rngs(0))))
     }
     tensors = {name: x for name, x in tensors.items() if not name.startswith(tuple(without))}
@@ -109,7 +111,7 @@ def masked_lm(folder, **options):
 
 def classifier(folder, depth=2):
     """A random classifier of 3 classes for the toy's tokenizer, with large weights."""
-    arch = dataclasses.replace(load_architecture(folder), depth=depth)
+    arch = dataclasses.replace(Pretrained(folder).arch, depth=depth)
     model = jax.jit(lambda: models.Classifier(arch, 3, nnx.Rngs(0)))()
     return jax.tree.map(lambda weight: weight * 15 if weight.ndim > 1 else weight, model)
 

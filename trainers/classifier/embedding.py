@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from ... import data, hosts
 from ...configs.schema import ModelConfig
-from ...models.encoders.load import checked_tokenizer, load_encoder
+from ...models.encoders.load import Pretrained
 from ...models.encoders.sentence import SentenceEncoder
 from ..loop.evaluation import Evaluator
 
@@ -63,11 +63,11 @@ class Embedder:
 
     @functools.cached_property
     def tokenizer(self) -> data.Tokenizer:
-        return checked_tokenizer(self.config.name)
+        return Pretrained(self.config.name).tokenizer
 
     @functools.cached_property
     def model(self) -> SentenceEncoder:
-        encoder = load_encoder(self.config.name, dtype=self.config.precision)
+        encoder = Pretrained(self.config.name, dtype=self.config.precision).encoder()
         return self.evaluator.devices.replicate(SentenceEncoder(encoder))
 
     def __call__(self, rows: Sequence[Text]) -> Embedded:

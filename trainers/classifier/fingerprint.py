@@ -7,7 +7,7 @@ from typing import Any
 from ... import data
 from ...augment import registry
 from ...configs.schema import Config, ModelConfig
-from ...models.encoders.load import load_architecture
+from ...models.encoders.load import Pretrained
 from ...models.hf.hub import model_digest
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ...storage import digest
@@ -60,7 +60,7 @@ def harmless_keys(config: Config, inputs: TrainingInputs) -> list[str]:
 def _describe_model(model: ModelConfig) -> dict[str, Any]:
     if model.name in WORD_CLASSIFIERS:
         return {"vocabulary": model.tokenizer and data.load_tokenizer(model.tokenizer).vocabulary}
-    architecture = load_architecture(model.name, dropout=model.dropout, dtype=model.precision)
+    architecture = Pretrained(model.name, dropout=model.dropout, dtype=model.precision).arch
     return {
         "digest": model_digest(model.name),
         "vocabulary": data.load_tokenizer(model.name).vocabulary,

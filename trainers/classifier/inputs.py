@@ -24,8 +24,8 @@ from ...data.parsing import parse_examples
 from ...data.parsing.backends import parser_version
 from ...data.vocabulary import WordTokenizer
 from ...errors import UserError
-from ...models import MaskedLM, load_masked_lm
-from ...models.encoders.load import checked_tokenizer, has_masked_lm
+from ...models import MaskedLM
+from ...models.encoders.load import Pretrained
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ...storage import cache_dir, digest
 from ..generators.provider import ModelProvider, Texts
@@ -55,7 +55,7 @@ class TrainingInputs:
         custom: Augmentation | None = None,
         *,
         seed: int | None = None,
-        load: Callable[[str], MaskedLM] = load_masked_lm,
+        load: Callable[[Pretrained], MaskedLM] = Pretrained.masked_lm,
     ) -> None:
         self.config, self.rows, self.custom = config, rows, custom
         if custom is not None and config.augment.method != "none":
@@ -66,7 +66,7 @@ class TrainingInputs:
         self.needs = [call.method.need for call in self.calls if call.method.need]
         name, judged = config.model.name, bool(config.generator.judge)
         masks = name not in WORD_CLASSIFIERS and any(need.kind == "masked" for need in self.needs)
-        masked = name if masks and has_masked_lm(name) else BERT_BASE
+        masked = name if masks and Pretrained(name).has_masked_lm else BERT_BASE
         seed = config.seed if seed is None else seed
         self.provider = ModelProvider(config.generator, rows, seed, self.needs, masked, load)
         self.copies: dict[str, int] = {}
@@ -141,7 +141,7 @@ class TrainingInputs:
         """None for a word classifier whose vocabulary is still to be made from its rows."""
         model = self.config.model
         if model.name not in WORD_CLASSIFIERS:
-            return checked_tokenizer(model.name)
+            return Pretrained(model.name).tokenizer
         if model.tokenizer:
             return data.load_tokenizer(model.tokenizer)
         last = next((tokenizer for tokenizer in reversed(theirs) if tokenizer is not None), None)

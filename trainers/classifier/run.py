@@ -16,7 +16,7 @@ from ...augment import Augmentation
 from ...configs.schema import Config, ModelConfig
 from ...errors import UserError
 from ...models.encoders.bert import Encoder
-from ...models.encoders.load import classifier_on, load_architecture, load_encoder
+from ...models.encoders.load import Pretrained
 from ...models.hf.hub import read_config
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ..loop.evaluation import Evaluator, scores
@@ -62,7 +62,7 @@ def train_classifier(config: Config, workdir: Path, custom: Augmentation | None)
 
 def check_model(model: ModelConfig, classes: Sequence[str]) -> None:
     name = model.name
-    limit = math.inf if name in WORD_CLASSIFIERS else load_architecture(name).max_length
+    limit = math.inf if name in WORD_CLASSIFIERS else Pretrained(name).arch.max_length
     if model.max_length > limit:  # JAX would not raise on a position past its table.
         raise UserError(
             f"{name} reads at most {limit} tokens. "
@@ -78,15 +78,15 @@ def check_model(model: ModelConfig, classes: Sequence[str]) -> None:
 
 
 def new_classifier(
-    config: Config, pieces: int, classes: int, load: Callable[..., Encoder] = load_encoder
+    config: Config, pieces: int, classes: int, load: Callable[..., Encoder] = Pretrained.encoder
 ) -> Any:
     """The weights that a run starts from. `load` may give an encoder that its caller keeps."""
     model = config.model
     if model.name in WORD_CLASSIFIERS:
         rate = 0.4 if model.dropout is None else model.dropout
         return WORD_CLASSIFIERS[model.name](pieces, classes, rate, nnx.Rngs(config.seed))
-    encoder = load(model.name, dropout=model.dropout, dtype=model.precision)
-    return classifier_on(encoder, model.name, None if model.keep_head else classes, config.seed)
+    base = Pretrained(model.name, model.dropout, model.precision)
+    return base.classifier(None if model.keep_head else classes, config.seed, load(base))
 
 
 def _regress(

@@ -16,7 +16,7 @@ from ...configs.schema import ModelConfig
 from ...data.vocabulary import WordTokenizer
 from ...errors import UserError
 from ...models import load_classifier
-from ...models.encoders.load import load_encoder
+from ...models.encoders.load import Pretrained
 from ...models.encoders.save import copy_encoder, save_classifier
 from ...models.encoders.sentence import SentenceEncoder
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
@@ -46,10 +46,10 @@ def save_model(path: Path, saved: SavedModel, config: ModelConfig) -> None:
     record = {"classes": saved.classes, "texts": saved.texts, "max_length": saved.max_length}
     if saved.head is not None:
         record["network"] = "frozen"
-        copy_encoder(path, config.name, saved.max_length)
+        copy_encoder(path, Pretrained(config.name), saved.max_length)
         safetensors.numpy.save_file(saved.head._asdict(), path / _HEAD)
     elif config.name not in WORD_CLASSIFIERS:
-        save_classifier(path, saved.model, config.name, saved.classes, saved.max_length)
+        save_classifier(path, saved.model, Pretrained(config.name), saved.classes, saved.max_length)
     else:
         record["network"] = config.name
         safetensors.numpy.save_file(by_path(jax.device_get(saved.model)), path / _WEIGHTS)
@@ -79,7 +79,7 @@ def load_model(path: Path) -> SavedModel:
         model = jax.tree.unflatten(jax.tree.structure(abstract), jax.device_put(weights))
     elif record.get("network") == "frozen":
         head = Regression(*_read(path / _HEAD, Regression._fields))
-        model = SentenceEncoder(load_encoder(str(path)))
+        model = SentenceEncoder(Pretrained(str(path)).encoder())
     else:
         model = load_classifier(str(path))
     return SavedModel(model, tokenizer, classes, record["texts"], record["max_length"], head)

@@ -12,8 +12,7 @@ import optax
 
 from ... import data
 from ...configs.schema import Config, TrainConfig
-from ...models import load_masked_lm
-from ...models.encoders.load import load_encoder
+from ...models.encoders.load import Pretrained
 from ..classifier.embedding import Embedder
 from ..classifier.inputs import TrainingInputs, encode
 from ..classifier.linear_probe import fit_frozen
@@ -52,8 +51,8 @@ class CellRunner:
     def __init__(self, plan: Plan, paced: Callable[[float], None]) -> None:
         self.plan, self.paced = plan, paced
         self.embed = Embedder(plan.frozen_model, Evaluator(Devices()))
-        self._encoder = functools.cache(load_encoder)
-        self._masked_lm = functools.cache(load_masked_lm)
+        self._encoder = functools.cache(Pretrained.encoder)
+        self._masked_lm = functools.cache(Pretrained.masked_lm)
         self._machines: dict[TrainConfig, tuple[Any, TrainStep, Evaluator]] = {}
 
     def inputs(self, arm: Arm, trial: Trial) -> TrainingInputs:

@@ -20,7 +20,7 @@ from ...configs.schema import (
 )
 from ...data.splits import DataConfig, read_dataset
 from ...errors import UserError, unknown
-from ...models.encoders.load import load_architecture
+from ...models.encoders.load import Pretrained
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ..generators.provider import suited
 from .trials import FOLDS, trials, with_test_rows
@@ -205,7 +205,7 @@ def _fair_schedule(model: ModelConfig, rows: int) -> TrainConfig:
         return TrainConfig(batch_size=size, steps=steps, learning_rate=1e-3)
     epoch = rows / size
     steps = math.ceil(max(100, min(6 * epoch, 300), 3 * epoch))
-    rate = 5e-5 if load_architecture(model.name).hidden > 512 else 2e-4
+    rate = 5e-5 if Pretrained(model.name).arch.hidden > 512 else 2e-4
     return TrainConfig(batch_size=size, steps=steps, learning_rate=rate)
 
 

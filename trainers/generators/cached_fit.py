@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import filelock
 import jax
 import numpy as np
 import optax
@@ -19,7 +18,7 @@ from ...configs.schema import TrainConfig
 from ...data import Corpus
 from ...errors import Damaged
 from ...models.packing import lane_width
-from ...storage import cache_dir, digest, needing_room
+from ...storage import cache_dir, digest, lock, needing_room
 from ..loop.loader import Loader, Rows
 from ..loop.loop import Loop
 from ..loop.objectives import Objective
@@ -131,13 +130,8 @@ def _train(
 def _locked(workdir: Path) -> Iterator[None]:
     """Two runs that need one model share it: the second waits for the first."""
     workdir.mkdir(exist_ok=True)
-    lock = filelock.FileLock(workdir / ".lock")
-    try:
-        held = lock.acquire(blocking=False)
-    except filelock.Timeout:
-        log.info(f"Waiting for another process, which is fitting {workdir}.")
-        held = lock.acquire()
-    with held:
+    busy = f"Waiting for another process, which is fitting {workdir}."
+    with lock(workdir / ".lock", busy, wait=True):
         yield
 
 

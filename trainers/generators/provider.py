@@ -21,9 +21,9 @@ from ...data.corpus import as_probabilities, as_rows
 from ...data.sources.plain_text import read_sentences
 from ...data.vocabulary import WordTokenizer, words_of
 from ...errors import UserError, unknown
-from ...models import ConditionalLM, ContextLM, MaskedLM, load_masked_lm
-from ...models.encoders.load import abstract_masked_lm, checked_tokenizer
-from ...models.encoders.names import FAMILIES
+from ...models import ConditionalLM, ContextLM, MaskedLM
+from ...models.encoders.families import FAMILIES
+from ...models.encoders.load import Pretrained
 from ...models.hf.hub import model_digest, read_config
 from ...models.language import text_room
 from ...storage import digest
@@ -124,7 +124,7 @@ class ModelProvider:
     seed: int
     needs: Sequence[Need]
     masked: str = BERT_BASE
-    load: Callable[[str], MaskedLM] = load_masked_lm
+    load: Callable[[Pretrained], MaskedLM] = Pretrained.masked_lm
 
     def __post_init__(self) -> None:
         if self.config.name and (types := _model_types(self.needs)):
@@ -146,7 +146,7 @@ class ModelProvider:
     def tokenizer(self, need: Need | None) -> data.Tokenizer | None:
         """The vocabulary that a method works in, or None if any will do."""
         if need and need.kind == "masked":
-            return checked_tokenizer(self.name("masked"))
+            return self._masked_lm.tokenizer
         return self._word_tokenizer if need and need.kind == "recurrent" else None
 
     def window(self, need: Need | None) -> int | None:
@@ -188,7 +188,7 @@ class ModelProvider:
         if need.kind == "recurrent":
             return self._recurrent(need)
         if need.label is None:
-            return self.load(self.name("masked"))
+            return self.load(self._masked_lm)
         settings = self.settings(_LEARNING_RATES[need.label])
         abstract = self._abstract(need)
         corpus = self._corpus(abstract.tokenizer, min(text_room(abstract), _MAX_LENGTH))
@@ -215,11 +215,11 @@ class ModelProvider:
     def _abstract(self, need: Need) -> Any:
         if need.kind == "recurrent":
             return nnx.eval_shape(lambda: self._labelled(self._context_lm(), need))
-        lm = abstract_masked_lm(self.name("masked"))
+        lm = self._masked_lm.abstract_masked_lm()
         return nnx.eval_shape(lambda lm: self._conditional(need, lm), lm) if need.label else lm
 
     def _conditional(self, need: Need, lm: MaskedLM | None = None) -> ConditionalLM:
-        lm = lm or load_masked_lm(self.name("masked"))
+        lm = lm or self._masked_lm.masked_lm()
         return ConditionalLM(lm, need.label, self.rows.classes, jax.random.key(self.seed))
 
     def _recurrent(self, need: Need) -> ContextLM:
@@ -294,6 +294,10 @@ class ModelProvider:
             patience=2,
             checkpoint_every=100,
         )
+
+    @functools.cached_property
+    def _masked_lm(self) -> Pretrained:
+        return Pretrained(self.name("masked"))
 
     @functools.cached_property
     def _sentences(self) -> list[str]:

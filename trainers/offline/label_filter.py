@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ... import augment, data, hosts, models
 from ...configs.schema import TrainConfig
 from ...errors import UserError
-from ...models.encoders.load import checked_tokenizer, load_architecture
+from ...models.encoders.load import Pretrained
 from ...models.hf.hub import model_digest
 from ..generators.cached_fit import fit_model
 from ..generators.provider import ModelProvider
@@ -33,7 +33,7 @@ class LabelFilter:
         if len(provider.rows.classes) < 2:
             raise UserError("generator.judge needs rows of two or more labels.")
         self.provider, self.name = provider, name
-        self.arch, self.tokenizer = load_architecture(name), checked_tokenizer(name)
+        self.arch, self.tokenizer = Pretrained(name).arch, Pretrained(name).tokenizer
         self.identity = {"judge": model_digest(name), "rows": provider.rows_digest}
         self.evaluator = Evaluator(Devices(jax.local_devices()))
 

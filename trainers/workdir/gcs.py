@@ -15,12 +15,11 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import filelock
 import fsspec
 
 from ... import hosts
 from ...errors import Damaged, NoRoom, UserError
-from ...storage import cache_dir, needing_room
+from ...storage import cache_dir, lock, needing_room
 from .records import FORMAT, parse_json
 
 _LIST = "files.json"
@@ -87,11 +86,7 @@ def push(local: Path) -> None:
 @contextlib.contextmanager
 def _borrowed(url: str, local: Path) -> Iterator[None]:
     """The bucket is the truth: what a killed run left in `local` is thrown away."""
-    try:
-        lock = filelock.FileLock(local.with_suffix(".lock")).acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise UserError(f"Another run is using {url}. Use another --workdir.") from error
-    with lock:
+    with lock(local.with_suffix(".lock"), f"Another run is using {url}. Use another --workdir."):
         try:
             shutil.rmtree(local, ignore_errors=True)
             local.mkdir()

@@ -9,18 +9,15 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from ... import hosts
 from ...errors import Damaged, UserError
-from ...storage import needing_room, replacing
+from ...storage import lock, needing_room, replacing
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
 """The version of a workdir's layout: run.json, results.json and the checkpoints."""
 
-_LOCK = ".lock"
 _LIBRARIES = ("textgraft", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers")
 
 
@@ -32,12 +29,10 @@ def claim(workdir: Path) -> Iterator[None]:
         visible = any(not path.name.startswith(".") for path in workdir.iterdir())
         if visible and not (workdir / "run.json").exists():
             raise UserError(f"{workdir} holds other files and is not a run. Use another --workdir.")
-        lock = filelock.FileLock(workdir / _LOCK).acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise UserError(f"Another run is using {workdir}. Use another --workdir.") from error
+        held = lock(workdir / ".lock", f"Another run is using {workdir}. Use another --workdir.")
     except OSError as error:
         raise UserError(f"Cannot use {workdir} as a workdir: {error.strerror}.") from error
-    with lock, needing_room(workdir):
+    with held, needing_room(workdir):
         yield
 
 

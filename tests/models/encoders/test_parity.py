@@ -9,7 +9,7 @@ from flax import nnx
 from textgraft import data, models
 from textgraft.configs.schema import ModelConfig
 from textgraft.models import Layout
-from textgraft.models.encoders.names import FAMILIES
+from textgraft.models.encoders.families import FAMILIES
 from textgraft.trainers.classifier.embedding import Embedder
 from textgraft.trainers.loop.evaluation import Evaluator
 from textgraft.trainers.runtime.devices import Devices
@@ -77,7 +77,7 @@ def test_classifier_logits(hub_model, torch, transformers, name):
     ours, theirs = inputs(hub_model(name), transformers)
     model = models.load_classifier(name, 3)
     peer = transformers.AutoModelForSequenceClassification.from_pretrained(name, num_labels=3)
-    family, parameters = FAMILIES[peer.config.model_type], dict(peer.named_parameters())
+    family, parameters = FAMILIES[peer.config.model_type].names, dict(peer.named_parameters())
     for path, weight in nnx.to_flat_state(nnx.state(model)):
         if (new := family.translate(path)).startswith(("classifier", "pre_classifier")):
             weight[...] *= 5  # Logits of order 1.
@@ -132,7 +132,7 @@ def test_gradients_of_a_saved_classifier(tmp_path, torch, transformers, kind):
         return optax.softmax_cross_entropy(logits, labels).mean()
 
     gradients = jax.jit(jax.grad(loss))(models.load_classifier(str(tmp_path)))
-    family = FAMILIES[kind]
+    family = FAMILIES[kind].names
     expected = {family.normalise(name): x.grad.numpy() for name, x in peer.named_parameters()}
     for path, gradient in nnx.to_flat_state(nnx.state(gradients)):
         value = gradient[...].T if path[-1] == "kernel" else gradient[...]

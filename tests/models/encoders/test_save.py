@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from textgraft import data, models
+from textgraft.models.encoders.load import Pretrained
 from textgraft.models.encoders.save import save_classifier
 
 TEXTS = ["The film's second half drags.", "A literal [MASK] or <mask> in Zürich"]
@@ -24,7 +25,7 @@ TEXTS = ["The film's second half drags.", "A literal [MASK] or <mask> in Zürich
 def test_transformers_loads_it_whole_with_our_logits_and_labels(hub_model, tmp_path, name):
     torch, transformers = map(pytest.importorskip, ("torch", "transformers"))
     model = models.load_classifier(hub_model(name), 3)
-    save_classifier(tmp_path, model, name, ["no", "maybe", "yes"], 64)
+    save_classifier(tmp_path, model, Pretrained(name), ["no", "maybe", "yes"], 64)
     batch = data.encode(TEXTS, [0, 2], data.load_tokenizer(name)).batch([0, 1])
     ours = jax.jit(type(model).__call__)(
         model, batch.ids, batch.segments, models.Layout.padded(batch.mask)

@@ -1,8 +1,26 @@
-"""What Hugging Face checkpoints call our weights, family by family."""
+"""All that differs between the families of encoders: their configs and their weights' names."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
-from ..hf.weights import Family
+from ..hf.weights import WeightNames
+from .bert import Architecture
+
+
+@dataclasses.dataclass(frozen=True)
+class EncoderFamily:
+    """One `model_type` of transformers.
+
+    Attributes:
+        class_prefix: What its classes' names begin with, as in BertForSequenceClassification.
+        architecture: Reads its config.json.
+    """
+
+    class_prefix: str
+    architecture: Callable[[dict[str, Any]], Architecture]
+    names: WeightNames
+
 
 _EMBEDDINGS = {
     "encoder.words": "embeddings.word_embeddings",
@@ -22,7 +40,7 @@ _BERT_LAYERS = {
 }
 _BUFFERS = r"embeddings\.(position|token_type)_ids"
 
-BERT = Family(
+_BERT = WeightNames(
     prefix="bert.",
     modules={
         **_EMBEDDINGS,
@@ -35,7 +53,7 @@ BERT = Family(
     },
     unused=rf"{_BUFFERS}|cls\.(seq_relationship|predictions\.decoder)\..*|qa_outputs\..*",
 )
-ROBERTA = Family(
+_ROBERTA = WeightNames(
     prefix="roberta.",
     modules={
         **_EMBEDDINGS,
@@ -48,7 +66,7 @@ ROBERTA = Family(
     },
     unused=rf"{_BUFFERS}|(pooler\.dense|lm_head\.decoder|qa_outputs)\..*",
 )
-DISTILBERT = Family(
+_DISTILBERT = WeightNames(
     prefix="distilbert.",
     modules={
         **_EMBEDDINGS,
@@ -68,11 +86,11 @@ DISTILBERT = Family(
     },
     unused=rf"{_BUFFERS}|vocab_projector\.weight|qa_outputs\..*",
 )
-MPNET = dataclasses.replace(
-    ROBERTA,
+_MPNET = dataclasses.replace(
+    _ROBERTA,
     prefix="mpnet.",
     modules={
-        **ROBERTA.modules,
+        **_ROBERTA.modules,
         "encoder.distances": "encoder.relative_attention_bias",
         "encoder.stack.{}.attention.query": "encoder.layer.{}.attention.attn.q",
         "encoder.stack.{}.attention.key": "encoder.layer.{}.attention.attn.k",
@@ -82,11 +100,56 @@ MPNET = dataclasses.replace(
     },
 )
 
+
+def _bert_architecture(config: dict[str, Any]) -> Architecture:
+    dropout = config.get("hidden_dropout_prob", 0.1)
+    head_dropout = config.get("classifier_dropout")
+    return Architecture(
+        vocabulary_size=config["vocab_size"],
+        hidden=config["hidden_size"],
+        inner=config["intermediate_size"],
+        depth=config["num_hidden_layers"],
+        heads=config["num_attention_heads"],
+        positions=config["max_position_embeddings"],
+        segments=config.get("type_vocab_size", 2),
+        epsilon=config.get("layer_norm_eps", 1e-12),
+        dropout=dropout,
+        attention_dropout=config.get("attention_probs_dropout_prob", 0.1),
+        head_dropout=dropout if head_dropout is None else head_dropout,
+    )
+
+
+def _distilbert_architecture(config: dict[str, Any]) -> Architecture:
+    return Architecture(
+        vocabulary_size=config["vocab_size"],
+        hidden=config["dim"],
+        inner=config["hidden_dim"],
+        depth=config["n_layers"],
+        heads=config["n_heads"],
+        positions=config["max_position_embeddings"],
+        segments=0,
+        dropout=config.get("dropout", 0.1),
+        attention_dropout=config.get("attention_dropout", 0.1),
+        head_dropout=config.get("seq_classif_dropout", 0.2),
+        head_activation="relu",
+    )
+
+
+def _roberta_architecture(config: dict[str, Any]) -> Architecture:
+    first_position = config.get("pad_token_id", 1) + 1
+    return dataclasses.replace(_bert_architecture(config), first_position=first_position)
+
+
+def _mpnet_architecture(config: dict[str, Any]) -> Architecture:
+    distances = config.get("relative_attention_num_buckets", 32)
+    return dataclasses.replace(_roberta_architecture(config), segments=0, distances=distances)
+
+
 FAMILIES = {
-    "bert": BERT,
-    "roberta": ROBERTA,
-    "xlm-roberta": ROBERTA,
-    "distilbert": DISTILBERT,
-    "mpnet": MPNET,
+    "bert": EncoderFamily("Bert", _bert_architecture, _BERT),
+    "roberta": EncoderFamily("Roberta", _roberta_architecture, _ROBERTA),
+    "xlm-roberta": EncoderFamily("XLMRoberta", _roberta_architecture, _ROBERTA),
+    "distilbert": EncoderFamily("DistilBert", _distilbert_architecture, _DISTILBERT),
+    "mpnet": EncoderFamily("MPNet", _mpnet_architecture, _MPNET),
 }
 """The encoders, by `model_type` in config.json."""
