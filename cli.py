@@ -31,6 +31,24 @@ class Parser(argparse.ArgumentParser):
             self.error(f"unrecognized arguments: {' '.join(extra)}")
         return flags
 
+    def parse_with_overrides(self, arguments: list[str]) -> tuple[Any, dict[str, Any]]:
+        """The flags, and the value of each --config.KEY by its KEY.
+
+        A flag whose `dest` is config.KEY is a shorter way to write the same.
+        """
+        for flag in {argument.partition("=")[0] for argument in arguments}:
+            if flag.startswith("--config."):
+                plain = "--" + flag.removeprefix("--config.").replace("_", "-")
+                if plain in self._option_string_actions:
+                    raise UserError(f"Unknown flag {flag!r}. Did you mean {plain!r}?")
+                self.add_argument(flag, dest=flag.removeprefix("--"), help=argparse.SUPPRESS)
+        flags = self.parse_args(arguments, nested="--config.")
+        return flags, {
+            name.removeprefix("config."): value
+            for name, value in vars(flags).items()
+            if name.startswith("config.") and value is not None
+        }
+
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
@@ -85,13 +103,6 @@ def add_cluster(parser: Parser) -> list[str]:
         ),
     ]
     return [flag.dest for flag in flags]
-
-
-def add_overrides(parser: Parser, arguments: list[str]) -> None:
-    """Accepts each --config.KEY among the arguments, under the name KEY."""
-    for flag in {argument.partition("=")[0] for argument in arguments}:
-        if flag.startswith("--config."):
-            parser.add_argument(flag, dest=flag.removeprefix("--config."), help=argparse.SUPPRESS)
 
 
 def count(text: str) -> int:

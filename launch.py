@@ -45,22 +45,20 @@ def _train(arguments: list[str]) -> None:
     )
     parser.add_argument("--workdir", help="a folder or gs://BUCKET/FOLDER (default: runs/NAME)")
     cluster_flags = cli.add_cluster(parser)
-    cli.add_overrides(parser, arguments)
-    overrides = vars(parser.parse_args(arguments, nested="--config."))
-    name, workdir = overrides.pop("config"), overrides.pop("workdir")
-    if name is None:
+    flags, overrides = parser.parse_with_overrides(arguments)
+    if flags.config is None:
         parser.error("Give --config or a command")
 
     from textgraft import configs, train
     from textgraft.trainers.runtime.cluster import Cluster
     from textgraft.trainers.runtime.memory import keep_freed_memory
 
-    cluster = Cluster(**{flag: overrides.pop(flag) for flag in cluster_flags})
-    workdir = workdir or str(Path("runs", Path(name).stem))
+    cluster = Cluster(**{flag: getattr(flags, flag) for flag in cluster_flags})
+    workdir = flags.workdir or str(Path("runs", Path(flags.config).stem))
     _tune()
     keep_freed_memory()
     with cluster.joined() as first:  # Before a config's own file can compute anything.
-        results = train(configs.load(name, overrides), workdir)
+        results = train(configs.load(flags.config, overrides), workdir)
     if not first:
         return
     print(f"Results are in {workdir.rstrip('/')}/results.json.")
@@ -78,8 +76,11 @@ def _list(arguments: list[str]) -> None:
     from textgraft.data.sources.catalog import DATASETS
 
     tables: dict[str, Any] = {"Configs": CONFIGS, "Methods": METHODS, "Datasets": DATASETS}
+    width = max(len(name) for table in tables.values() for name in table)
     for title, table in tables.items():
-        print(title, *(f"  {name:<24}{row.description}" for name, row in table.items()), sep="\n")
+        print(title)
+        for name, row in table.items():
+            print(f"  {name:<{width}}  {row.description}")
 
 
 def _augment(arguments: list[str]) -> None:
@@ -167,7 +168,9 @@ def _compare(arguments: list[str]) -> None:
         "--config.data.text_column=review, --config.augment.options.treemix.max_ratio=0.5.",
     )
     add = parser.add_argument
-    add("data.name", metavar="FILE_OR_NAME", help="a labelled file, or a dataset from `list`")
+    add(
+        "config.data.name", metavar="FILE_OR_NAME", help="a labelled file, or a dataset from `list`"
+    )
     add(
         "--methods",
         default="treemix,eda",
@@ -177,17 +180,19 @@ def _compare(arguments: list[str]) -> None:
     add("--seeds", type=cli.count, help="default: 5; with no test set 1, which is 5 folds")
     add(
         "--shots",
-        dest="data.shots",
+        dest="config.data.shots",
         type=cli.count,
         metavar="ROWS",
         help="train on so many rows a class",
     )
-    add("--model", dest="model.name", metavar="NAME", help="the classifier (default: MiniLM)")
+    add(
+        "--model", dest="config.model.name", metavar="NAME", help="the classifier (default: MiniLM)"
+    )
     add("--frozen-model", default=MPNET, metavar="NAME", help="default: %(default)s")
-    add("--steps", dest="train.steps", type=cli.count, metavar="N", help="updates in a run")
+    add("--steps", dest="config.train.steps", type=cli.count, metavar="N", help="updates in a run")
     add("--protocol", choices=["fair", "paper"], default="fair", help="default: fair")
-    add("--dev", dest="data.dev", metavar="FILE")
-    add("--test", dest="data.test", metavar="FILE")
+    add("--dev", dest="config.data.dev", metavar="FILE")
+    add("--test", dest="config.data.test", metavar="FILE")
     add("--test-rows", type=cli.count, metavar="ROWS", help="score on a sample of the test set")
     add(
         "--worthwhile",
@@ -197,17 +202,12 @@ def _compare(arguments: list[str]) -> None:
         help='"no gain" means that a gain so large is ruled out (default: 2)',
     )
     for name in ("text", "pair", "label"):
-        add(f"--{name}-column", dest=f"data.{name}_column", metavar="COLUMN")
-    cli.add_overrides(parser, arguments)
-    flags = vars(parser.parse_args(arguments, nested="--config."))
-    names, workdir = (
-        [name.strip() for name in flags.pop("methods").split(",")],
-        flags.pop("workdir"),
-    )
-    own = {name: flags.pop(name) for name in ("seeds", "protocol", "frozen_model", "test_rows")}
-    if not 0 < (worthwhile := flags.pop("worthwhile")) < 100:
+        add(f"--{name}-column", dest=f"config.data.{name}_column", metavar="COLUMN")
+    flags, overrides = parser.parse_with_overrides(arguments)
+    names = [name.strip() for name in flags.methods.split(",")]
+    own = {key: getattr(flags, key) for key in ("seeds", "protocol", "frozen_model", "test_rows")}
+    if not 0 < flags.worthwhile < 100:
         parser.error("--worthwhile must lie between 0 and 100")
-    overrides = {key: value for key, value in flags.items() if value is not None}
 
     from textgraft.configs.overrides import override
     from textgraft.trainers.comparison import plan, run, tables
@@ -215,9 +215,9 @@ def _compare(arguments: list[str]) -> None:
 
     config = override(Config(), {"augment.method": plan.all_methods(names), **overrides})
     request = plan.CompareOptions(
-        config=config, given=set(overrides), methods=names, worthwhile=worthwhile / 100, **own
+        config=config, given=set(overrides), methods=names, worthwhile=flags.worthwhile / 100, **own
     )
-    workdir = (workdir or Path("runs", f"compare_{Path(config.data.name).stem}")).expanduser()
+    workdir = (flags.workdir or Path("runs", f"compare_{Path(config.data.name).stem}")).expanduser()
     _tune()
     keep_freed_memory()
     with cli.saying_once():
@@ -306,6 +306,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("textgraft")
     log.handlers, log.propagate = [_AboveProgressBars()], False
     log.setLevel(logging.INFO)
+    if not sys.stderr.isatty():  # Or libraries that download would draw their bars into a log.
+        os.environ.setdefault("TQDM_DISABLE", "1")
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a row's characters.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

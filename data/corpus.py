@@ -11,12 +11,12 @@ import numpy as np
 import regex
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
-from tqdm import tqdm
 
 from .. import hosts
 from ..augment.batch import Batch
 from ..errors import UserError
 from ..models.hf.tokenizer import Encoding, Tokenizer
+from ..progress import progress_bar
 from ..words import UNSPACED, split_words
 from .alignment import Aligner, Row
 from .parsing.parse import Parse
@@ -151,7 +151,7 @@ def encode(
     aligned: list[Row] = []
     chunks = range(0, len(rows), _CHUNK)
     quiet = parses is not None or hosts.silent()
-    for first in tqdm(chunks, "Tokenising", delay=5, leave=False, disable=quiet):
+    for first in progress_bar(chunks, "Tokenising", delay=5, disable=quiet):
         chunk = rows[first : first + _CHUNK]
         encodings = list(zip(*map(tokenizer.encode, zip(*chunk, strict=True)), strict=True))
         words = parsed or map(functools.partial(_words_only, tokenizer), chunk, encodings)

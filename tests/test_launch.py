@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,9 @@ import pytest
 import toys
 
 from textgraft import launch
+from textgraft.augment.registry import METHODS
+from textgraft.configs import CONFIGS
+from textgraft.data.sources.catalog import DATASETS
 
 ROOT = Path(__file__).parents[1]
 TREE = "(S (NP (D a) (N cat)) (V sat))"
@@ -33,6 +37,13 @@ def test_list_and_a_commands_help_import_no_jax(arguments, words):
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     assert words <= set(run.stdout.split())
     assert "jax" not in run.stderr.split()
+
+
+def test_list_keeps_every_name_apart_from_its_description(capsys):
+    assert launch.main(["list"]) == 0
+    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith(" ")]
+    assert {row.split()[0] for row in rows} >= {*CONFIGS, *METHODS, *DATASETS}
+    assert len({re.match(r"  \S+  +", row).end() for row in rows}) == 1
 
 
 @pytest.mark.parametrize(("argument", "unbuffered"), [("list", ""), ("list", "1"), ("--help", "")])
@@ -82,6 +93,11 @@ def test_another_broken_pipe_is_not_hidden(monkeypatch):
         (["compare", "demo", "--methods=eda+frozen"], "frozen+eda"),
         (["compare", "demo", "--methods="], "--methods has an empty name"),
         (["compare", "demo", "--seeds=0"], "1 or more"),
+        (["compare", "demo", "--config.seeds=3"], "Did you mean '--seeds'"),
+        (["compare", "demo", "--config.protocol=xyz"], "Did you mean '--protocol'"),
+        (["compare", "demo", "--config.test_rows", "0"], "Did you mean '--test-rows'"),
+        (["--config=demo", "--config.workdir=x"], "Did you mean '--workdir'"),
+        (["--config=demo", "--config.host_timeout=x"], "Did you mean '--host-timeout'"),
         (["compare", "demo", "--shots=x"], "--shots"),
         (["compare", "demo", "--worthwhile=nan"], "between 0 and 100"),
         (["compare", "demo", "--config.augment.method=eda"], "Use --methods"),
@@ -123,6 +139,7 @@ def test_training_on_a_users_pairs_shows_samples_and_ends_with_an_accuracy(
     assert "test" not in results
     out, err = capsys.readouterr()
     assert err.count("augmented: ") == 3
+    assert not re.search(r"[\r\x1b]", err)
     assert out.endswith(f"dev accuracy: {results['dev']['accuracy']:.2%} of 4 rows\n")
 
 
@@ -146,3 +163,18 @@ def test_parse_writes_a_line_a_row_and_overwrites_only_when_told(tmp_path, monke
     assert launch.main([*command, "--overwrite"]) == 2
     assert Path("out.jsonl").read_text() == written
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_download_draws_no_bar_into_a_log(hub_model, tmp_path):
+    """The run stops at its first check of the model, which has by then been fetched."""
+    name = hub_model("google/bert_uncased_L-2_H-128_A-2")
+    flags = ["--config=demo", f"--config.model.name={name}", "--config.model.max_length=999"]
+    unset = ("TQDM_DISABLE", "HF_HUB_DISABLE_PROGRESS_BARS", "HF_HUB_CACHE")
+    environment = {key: value for key, value in os.environ.items() if key not in unset}
+    run = subprocess.run(
+        [sys.executable, ROOT / "launch.py", *flags],
+        cwd=tmp_path,
+        env=environment | {"HF_HOME": str(tmp_path / "empty")},
+        capture_output=True,
+    )
+    assert b"reads at most 512 tokens" in run.stderr and b"\r" not in run.stderr

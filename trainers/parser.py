@@ -14,7 +14,6 @@ import numpy as np
 import optax
 from flax import nnx
 from jaxtyping import Array, Int
-from tqdm import tqdm
 
 from ..configs.schema import ParserTrainingConfig
 from ..data.parsing.builtin import CHUNK, BuiltinParser, decode
@@ -23,6 +22,7 @@ from ..data.parsing.parse import Span
 from ..data.parsing.treebank import Sentence, Treebank, load_treebank
 from ..errors import UserError
 from ..models.parser.span_head import HeadShape, SpanHead, save_head
+from ..progress import progress_bar
 from ..storage import replacing
 from .loop.optimiser import schedule
 from .workdir import records
@@ -121,7 +121,7 @@ def _featurise(
     rows = [i for i, p in enumerate(pieces) if len(p) > 1 and sum(map(len, p)) <= MAX_PIECES]
     store.mkdir(parents=True, exist_ok=True)
     vectors: list[Vectors] = []
-    for first in tqdm(range(0, len(rows), CHUNK), f"Encoding {store.name}", unit="chunk"):
+    for first in progress_bar(range(0, len(rows), CHUNK), f"Encoding {store.name}", unit="chunk"):
         chunk = [pieces[row] for row in rows[first : first + CHUNK]]
         path = store / f"{first}.npy"
         if not path.exists():
@@ -184,7 +184,7 @@ def _fit(
         began = time.monotonic()
         rng = np.random.default_rng([config.seed, epoch])
         batches = list(buckets(vectors, rng.permutation(usable).tolist()))
-        progress = tqdm(batches, f"Epoch {epoch + 1}/{config.epochs}", unit="step", leave=False)
+        progress = progress_bar(batches, f"Epoch {epoch + 1}/{config.epochs}", unit="step")
         for step, (rows, words) in enumerate(progress, epoch * len(batches)):
             padded, lengths = stack(vectors, rows, words)
             gold = np.zeros((len(padded), words - 1, 3), np.int32)

@@ -8,10 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from tqdm import tqdm
-
 from ... import hosts
 from ...errors import UserError
+from ...progress import progress_bar
 from ...storage import SqliteCache
 from ..examples import Examples
 from .language import plainly_not_english
@@ -146,8 +145,7 @@ def _through_cache(
             parsed += len(new)
         return [known[text] for text in texts]
 
-    bar = tqdm(None, "Parsing", len(rows), False, unit="row", smoothing=0, disable=hosts.silent())
-    with bar:
+    with progress_bar(None, "Parsing", total=len(rows), unit="row", delay=0, smoothing=0) as bar:
         for chunk in _chunks(rows, size * hosts.count()):
             texts = list({text: None for row in chunk for text in row})
             known = dict(zip(texts, hosts.divide(parse, texts, decode), strict=True))

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from tqdm import tqdm
 
-from ... import data, hosts
+from ... import data
 from ...configs.schema import ModelConfig
 from ...models.encoders.load import Pretrained
 from ...models.encoders.sentence import SentenceEncoder
+from ...progress import progress_bar
 from ..loop.evaluation import Evaluator
 
 log = logging.getLogger(__name__)
@@ -73,9 +73,7 @@ class Embedder:
     def __call__(self, rows: Sequence[Text]) -> Embedded:
         new = [row for row in dict.fromkeys(rows) if row not in self._known]
         chunks, limit, cut = range(0, len(new), _CHUNK_ROWS), self.config.max_length, 0
-        for first in tqdm(
-            chunks, "Embedding", leave=False, disable=len(chunks) < 2 or hosts.silent()
-        ):
+        for first in progress_bar(chunks, "Embedding"):
             chunk = new[first : first + _CHUNK_ROWS]
             made = embed_rows(self.evaluator, self.model, self.tokenizer, chunk, limit)
             self._known |= zip(chunk, zip(*made, strict=True), strict=True)

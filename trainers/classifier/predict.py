@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
 from ... import data
 from ...data.files.columns import find_text_columns, texts_of
@@ -16,6 +15,7 @@ from ...data.files.provenance import without_provenance
 from ...data.files.tables import read_table
 from ...data.files.writing import Output
 from ...errors import UserError
+from ...progress import progress_bar
 from ..loop.evaluation import Evaluator
 from ..runtime.devices import Devices
 from ..workdir import gcs
@@ -49,7 +49,7 @@ def predict_file(workdir: Path, source: Path, out: Output, read_options: ReadOpt
 
     def rows() -> Iterator[list[Any]]:
         cells, cut = zip(*table.columns.values(), strict=True), 0
-        for first in tqdm(range(0, len(texts), _CHUNK_ROWS), "Predicting", delay=2, leave=False):
+        for first in progress_bar(range(0, len(texts), _CHUNK_ROWS), "Predicting"):
             logits, shortened = _logits(saved, evaluator, texts[first : first + _CHUNK_ROWS])
             cut += shortened
             for shares in jax.device_get(jax.nn.softmax(logits)):

@@ -20,6 +20,7 @@ from ...data.corpus import as_patterns
 from ...data.examples import HIDDEN, Examples
 from ...data.sampling import class_ranks
 from ...errors import UserError
+from ...progress import progress_bar
 from ..generators.provider import ModelProvider
 from ..offline.copy import Copy
 from ..offline.pipeline import Pipeline
@@ -117,9 +118,7 @@ class Oversampler:
             return
         known, positions = set(self.rows.texts), self.rows.positions
         size = max(1, _CHUNK_COPIES // self.quotas.max())
-        with tqdm(
-            total=int(self.quotas.sum()), desc="Augmenting", unit="row", delay=2, leave=False
-        ) as bar:
+        with progress_bar(None, "Augmenting", total=int(self.quotas.sum()), unit="row") as bar:
             for start in range(0, len(self.rows), size):
                 chunk = np.arange(start, min(start + size, len(self.rows)))
                 for copy in self._distinct(np.repeat(chunk, self.quotas[chunk]), known, bar):

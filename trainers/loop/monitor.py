@@ -11,10 +11,10 @@ import jax
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.summary import scalar
-from tqdm import tqdm
 
 from ... import hosts
 from ...errors import UserError
+from ...progress import progress_bar
 from .step import Metrics
 
 log = logging.getLogger(__name__)
@@ -33,14 +33,15 @@ class Monitor:
         self.events = None
         if workdir and not hosts.silent():
             self.events = _open_events(workdir / "tensorboard", done)
-        self.bar = tqdm(
-            desc=title,
+        self.bar = progress_bar(
+            None,
+            title,
             initial=done,
             total=steps,
             unit="step",
             smoothing=0.05,
             leave=self.lasting,
-            disable=not self.events if self.lasting else None,
+            delay=0,
         )
         self.unread: collections.deque[tuple[int, Metrics]] = collections.deque()
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from tqdm import tqdm
 
 from ... import hosts
+from ...progress import progress_bar
 
 
 class Copy(NamedTuple):
@@ -31,7 +31,7 @@ def divide_copies(
 
     def work(jobs: Sequence[int]) -> list[Copy]:
         made = make(rows[jobs], numbers[jobs])
-        shown = tqdm(made, title, len(jobs), unit="row", delay=2, disable=hosts.silent())
+        shown = progress_bar(made, title, total=len(jobs), unit="row", leave=True)
         found = {(copy.row, copy.number): copy for copy in shown}
         return [found[rows[job], numbers[job]] for job in jobs]
 

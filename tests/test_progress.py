@@ -1,0 +1,33 @@
+import logging
+import re
+import sys
+from pathlib import Path
+
+from textgraft import progress
+
+
+def test_a_log_gets_plain_lines_and_nothing_of_a_short_task(monkeypatch, capsys, caplog):
+    caplog.set_level(logging.INFO, "textgraft")
+    assert list(progress.progress_bar(range(3), "Short", delay=0, leave=True)) == [0, 1, 2]
+    assert not caplog.messages
+
+    monkeypatch.setattr(progress, "_LOG_SECONDS", 0)
+    for _ in progress.progress_bar(range(2), "Outer"):
+        list(progress.progress_bar(range(3), "Inner"))
+    assert any(re.match(r"Inner: +67% 2/3", line) for line in caplog.messages)
+    assert all(line.isprintable() for line in caplog.messages)
+    assert capsys.readouterr() == ("", "")
+
+
+def test_a_terminal_gets_a_bar(monkeypatch, capsys):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    list(progress.progress_bar(range(3), "Work", delay=0))
+    assert "\rWork: " in capsys.readouterr().err
+
+
+def test_no_other_module_draws_a_bar_of_its_own():
+    root = Path(progress.__file__).parent
+    files = [
+        f for name in ("augment", "data", "models", "trainers") for f in (root / name).rglob("*.py")
+    ]
+    assert len(files) > 100 and not [f for f in files if "tqdm(" in f.read_text("utf-8")]
