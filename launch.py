@@ -29,7 +29,7 @@ commands:
   compare               find out whether augmentation helps on your data
   predict               label a file with a finished run's classifier
   parse                 find the phrases of each row of a file
-  list                  show the configs, methods and datasets
+  list                  show the configs, methods, learners and datasets
 
 examples:
   %(prog)s --config=demo
@@ -70,12 +70,20 @@ def _train(arguments: list[str]) -> None:
 
 
 def _list(arguments: list[str]) -> None:
-    cli.Parser("list", description="Shows the configs, methods and datasets.").parse_args(arguments)
+    cli.Parser("list", description="Shows the configs, methods, learners and datasets.").parse_args(
+        arguments
+    )
     from textgraft.augment.registry import METHODS
     from textgraft.configs import CONFIGS
+    from textgraft.configs.learners import LEARNERS
     from textgraft.data.sources.catalog import DATASETS
 
-    tables: dict[str, Any] = {"Configs": CONFIGS, "Methods": METHODS, "Datasets": DATASETS}
+    tables: dict[str, Any] = {
+        "Configs": CONFIGS,
+        "Methods": METHODS,
+        "Learners": LEARNERS,
+        "Datasets": DATASETS,
+    }
     width = max(len(name) for table in tables.values() for name in table)
     for title, table in tables.items():
         print(title)

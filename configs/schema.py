@@ -9,7 +9,8 @@ from typing import Any, Literal
 from ..data.parsing import ParserConfig
 from ..data.parsing.treebank import TreebankConfig
 from ..data.splits import DataConfig
-from ..errors import UserError
+from ..errors import UserError, unknown
+from .learners import FINETUNE, FROZEN, LEARNERS
 
 BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -57,7 +58,7 @@ class ModelConfig:
         dtype: The precision of matrix products: by default bfloat16 on an accelerator that has
             it, and otherwise float32. Weights and optimiser stay float32.
         keep_head: `name` is a classifier of the same labels, and its output layer is kept.
-        frozen: The encoder stays as it is, and a logistic regression is fitted to its mean state.
+        frozen: Another way to choose the learner "frozen", where `Config.learner` is None.
     """
 
     name: str = BERT_BASE
@@ -77,8 +78,6 @@ class ModelConfig:
             raise UserError(f"The {self.name} classifier starts at random, with no head to keep.")
         if self.name in ("cnn", "lstm") and self.dtype == "bfloat16":
             raise UserError(f"The {self.name} classifier runs in float32 only.")
-        if self.frozen and (self.keep_head or self.name in ("cnn", "lstm")):
-            raise UserError("config.model.frozen takes a pretrained encoder, and keeps no head.")
 
     @property
     def precision(self) -> Literal["float32", "bfloat16"]:
@@ -225,10 +224,16 @@ class TrainConfig:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config:
-    """One run of fine-tuning. `description` is its line in `launch.py list`."""
+    """One run of training a classifier.
+
+    Attributes:
+        description: Its line in `launch.py list`.
+        learner: "finetune" or "frozen". By default it is "finetune", unless `model.frozen`.
+    """
 
     description: str = ""
     seed: int = 0
+    learner: str | None = None
     data: DataConfig = dataclasses.field(default_factory=DataConfig)
     parser: ParserConfig = dataclasses.field(default_factory=ParserConfig)
     model: ModelConfig = dataclasses.field(default_factory=ModelConfig)
@@ -238,6 +243,16 @@ class Config:
 
     def __post_init__(self) -> None:
         _at_least(0, self, "", "seed")
+        name, model = self.learner_name, self.model
+        if name not in LEARNERS:
+            raise unknown("learner", name, LEARNERS)
+        if LEARNERS[name].embeds and (model.keep_head or model.name in ("cnn", "lstm")):
+            raise UserError(f"The {name} learner takes a pretrained encoder, and keeps no head.")
+
+    @property
+    def learner_name(self) -> str:
+        """`learner`, or else its default."""
+        return self.learner or (FROZEN if self.model.frozen else FINETUNE)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,3 +1,4 @@
+import gc
 import importlib.metadata
 import json
 import logging
@@ -65,6 +66,13 @@ def usual_allocator():
         patch.setattr("textgraft.trainers.runtime.memory.keep_freed_memory", lambda: None)
         patch.setattr("textgraft.trainers.runtime.memory._MOST_MAPPINGS", Path(os.devnull))
         yield
+
+
+@pytest.fixture(autouse=True)
+def small_heap():
+    """Training collects garbage at each checkpoint, and would walk all that earlier tests left."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,7 @@ import toys
 from textgraft import launch
 from textgraft.augment.registry import METHODS
 from textgraft.configs import CONFIGS
+from textgraft.configs.learners import LEARNERS
 from textgraft.data.sources.catalog import DATASETS
 
 ROOT = Path(__file__).parents[1]
@@ -42,7 +43,7 @@ def test_list_and_a_commands_help_import_no_jax(arguments, words):
 def test_list_keeps_every_name_apart_from_its_description(capsys):
     assert launch.main(["list"]) == 0
     rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith(" ")]
-    assert {row.split()[0] for row in rows} >= {*CONFIGS, *METHODS, *DATASETS}
+    assert {row.split()[0] for row in rows} >= {*CONFIGS, *METHODS, *LEARNERS, *DATASETS}
     assert len({re.match(r"  \S+  +", row).end() for row in rows}) == 1
 
 
@@ -101,6 +102,9 @@ def test_another_broken_pipe_is_not_hidden(monkeypatch):
         (["compare", "demo", "--shots=x"], "--shots"),
         (["compare", "demo", "--worthwhile=nan"], "between 0 and 100"),
         (["compare", "demo", "--config.augment.method=eda"], "Use --methods"),
+        (["compare", "demo", "--config.learner=frozen"], "--methods frozen+eda"),
+        (["--config=demo", "--config.learner=frozn"], "Did you mean 'frozen'"),
+        (["--config=demo", "--config.learner=frozen", "--config.model.frozen=no"], "disagree"),
         (["compare", "demo", "--config.train.patience=2"], "same updates"),
         (["compare", "demo", "--config.augment.options.one_hot=1"], "Unknown flag"),
         (["compare", "demo", "--workdir=gs://a/b"], "local workdir"),

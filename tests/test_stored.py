@@ -26,7 +26,12 @@ def results(request, tmp_path, monkeypatch):
 @pytest.mark.usefixtures("results")
 @pytest.mark.parametrize(
     ("workdir", "config"),
-    [("finished", ("baseline_sst2", SETTINGS)), ("frozen", ("frozen", FROZEN))],
+    [
+        ("finished", ("baseline_sst2", SETTINGS)),
+        ("finished", ("baseline_sst2", SETTINGS | {"learner": "finetune"})),
+        ("frozen", ("frozen", FROZEN)),
+        ("frozen", ("plain", FROZEN | {"learner": "frozen"})),
+    ],
 )
 def test_a_finished_run_gives_its_results_and_predicts(workdir, config):
     results = json.loads(Path(workdir, "results.json").read_text())

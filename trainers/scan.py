@@ -23,12 +23,9 @@ from ..models.word_level.seq2seq import AttentiveLSTM
 from .loop.loader import Loader
 from .loop.loop import Loop
 from .loop.objectives import NextTokenLoss, Sequences
-from .loop.optimiser import adamw
-from .loop.state import OnDisk
-from .loop.step import State, TrainStep
+from .loop.state import DiskStore
 from .offline.copy import divide_copies
 from .offline.edit import TextAugmenter
-from .runtime.devices import Devices
 from .workdir import records
 
 log = logging.getLogger(__name__)
@@ -78,7 +75,7 @@ def train_scan(config: ScanConfig, workdir: Path) -> dict[str, Any]:
 
 
 def _run(config: ScanConfig, workdir: Path, run: dict[str, Any]) -> dict[str, Any]:
-    began, settings, devices = time.monotonic(), config.train, Devices()
+    began, settings = time.monotonic(), config.train
     train, test = scan.split(config.split)
     train, dev = hold_out(train, config.seed)
     barred = {"dev": set(dev), "test": set(test) if config.exclude_test else set()}
@@ -87,48 +84,30 @@ def _run(config: ScanConfig, workdir: Path, run: dict[str, Any]) -> dict[str, An
     if copies:
         log.info(f"TreeMix's draws: {counts}. They hold {seen.mean():.1%} of the test commands.")
 
-    steps = settings.updates(len(train))
-    optimiser = adamw(settings, steps)
-    objective, seed = NextTokenLoss(gamma=config.gamma), config.seed
-    train_step = TrainStep(
-        objective, optimiser, devices, accumulation=settings.accumulation, seed=seed
-    )
-    size = len(dev) - len(dev) % -(len(devices) * settings.accumulation)
-    (held,) = train_step.prepare(
-        Loader(Commands([*dev, *[""] * (size - len(dev))]), size, seed), [0]
-    )
-
-    def start() -> State:
-        model = AttentiveLSTM(len(_IDS), config.hidden, config.dropout, nnx.Rngs(seed))
-        records.write_json(workdir / "run.json", run)
-        return State(model, optimiser.init(model))
+    loader = Loader(Commands(train, copies), settings.batch_size, config.seed)
+    loop = Loop(NextTokenLoss(gamma=config.gamma), loader, settings, config.seed)
+    filler = [""] * (-len(dev) % (len(loop.devices) * settings.accumulation))
+    all_dev = Loader(Commands([*dev, *filler]), len(dev) + len(filler), config.seed)
+    (held,) = loop.train_step.prepare(all_dev, [0])
 
     def evaluate(model: AttentiveLSTM) -> dict[str, float]:
-        return {**_score(matches(model, dev)), "loss": train_step.measure(model, held)}
+        return {**_score(matches(model, dev)), "loss": loop.train_step.measure(model, held)}
 
     prepared = time.monotonic() - began
-    model, progress = Loop(
-        store=OnDisk(workdir, settings.checkpoint_every),
-        train_step=train_step,
-        loader=Loader(Commands(train, copies), settings.batch_size, seed),
-        evaluate=evaluate,
-        steps=steps,
-        eval_every=settings.evaluation_interval(len(train)),
-        patience=settings.patience,
-    ).run(start)
+    model, progress = loop.run(
+        lambda: AttentiveLSTM(len(_IDS), config.hidden, config.dropout, nnx.Rngs(config.seed)),
+        evaluate,
+        DiskStore(workdir, settings.checkpoint_every, run),
+    )
     right = matches(model, test)
     return {
-        "steps": progress.step,
-        "best_step": progress.best_step,
-        "dev": {name: value for name, value in progress.best.items() if name != "step"},
+        **progress.summary(len(train)),
         "test": _score(right),
         "test_generated": float(seen.mean()),
         "test_not_generated": _score(right[~seen]),
-        "history": progress.history,
-        "train": {"rows": len(train), **progress.counts},
         "copies": counts,
         "seconds": {"preparing": prepared, "training": progress.seconds},
-        "devices": str(devices),
+        "devices": str(loop.devices),
         "config": run["config"],
         "versions": records.versions(),
     }

@@ -5,6 +5,7 @@ from typing import Any
 
 from .. import hosts
 from ..augment import Augmentation, chain
+from ..configs.learners import LEARNERS
 from ..configs.schema import Config, Experiment, ParserTrainingConfig, ScanConfig
 from ..errors import UserError
 from .classifier.run import train_classifier
@@ -37,7 +38,8 @@ def train(
             if hosts.count() > 1 or gcs.address(workdir):
                 raise UserError("The parser is trained on one host, in a local workdir.")
             return train_parser(config, Path(workdir).expanduser())
-        if isinstance(config, ScanConfig) or not config.model.frozen:
+        updates = isinstance(config, ScanConfig) or LEARNERS[config.learner_name].updates
+        if updates and hosts.count() > 1:  # A pod's devices cost too much to be left idle.
             config.train.check_devices(len(Devices()))
         with gcs.working_copy(workdir) as local:
             if isinstance(config, ScanConfig):

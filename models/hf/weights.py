@@ -3,12 +3,14 @@
 import dataclasses
 import re
 from collections.abc import Hashable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import safetensors
+import safetensors.numpy
 from flax import nnx
 
 from ...errors import UserError
@@ -124,3 +126,12 @@ class Weights:
                 )
             parameter.set_value(value)
         return abstract
+
+
+def read_tensors(path: Path, names: Iterable[str]) -> list[np.ndarray]:
+    """The tensors of a safetensors file that uses our own names."""
+    try:
+        tensors = safetensors.numpy.load_file(path)
+        return [tensors[name] for name in names]
+    except (OSError, KeyError, safetensors.SafetensorError) as error:
+        raise UserError(f"{path} is damaged ({error}).") from error

@@ -1,15 +1,15 @@
-"""From a config's method to what training needs: a tokenizer, an augmentation and a feed.
+"""From a config's method to what a learner needs: copies, or an augmentation and a loader.
 
-Some methods run ahead of training: writers, those whose model has another vocabulary than the
-classifier, those whose copies are judged, and all that feed a frozen encoder. Their copies are
-written out, tokenised again and cached, and then stand in for those methods at each step.
+Some methods run offline, before training: the generative ones, those whose model has another
+vocabulary than the classifier, those whose copies are judged, and all where the learner embeds
+whole texts. Their copies are cached as text, and then stand in for those methods at each step.
 """
 
 import collections
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -19,33 +19,41 @@ from jaxtyping import PRNGKeyArray
 from ... import augment, data, hosts
 from ...augment import Augmentation, Batch, registry
 from ...augment.batch import TOKEN_FIELDS, select
-from ...configs.schema import BERT_BASE, Config
+from ...configs.learners import LEARNERS
+from ...configs.schema import BERT_BASE, Config, ModelConfig
 from ...data.parsing import parse_examples
 from ...data.parsing.backends import parser_version
 from ...data.vocabulary import WordTokenizer
 from ...errors import UserError
-from ...models import MaskedLM
 from ...models.encoders.load import Pretrained
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
-from ...storage import cache_dir, digest
+from ...storage import digest
 from ..generators.provider import ModelProvider, Texts
 from ..loop.loader import Loader
-from ..offline.copy import divide_copies
+from ..offline.copy import Copy
 from ..offline.edit import NoTextError
 from ..offline.pipeline import Pipeline
 from ..runtime.memory import release_memory
-from ..workdir import records
+from .embedding import Embedder
 
 log = logging.getLogger(__name__)
 
 
+class Shared:
+    """What the many short runs of a comparison share, so that none loads or embeds it again."""
+
+    def __init__(self) -> None:
+        self.encoder = functools.cache(Pretrained.encoder)
+        self.masked_lm = functools.cache(Pretrained.masked_lm)
+        self.embedders: dict[tuple[Pretrained, int], Embedder] = {}
+
+
 class TrainingInputs:
-    """Checks the whole chain when it is made. Fitting waits for `prepare`.
+    """Checks the model and the whole chain when it is made. Nothing is fitted until it is needed.
 
     Args:
         custom: A user's own augmentation, which takes the place of the config's method.
-        seed: For generators and what they make ahead, in the place of the config's.
-        load: As for `ModelProvider`.
+        seed: For generators and offline copies, in the place of the config's.
     """
 
     def __init__(
@@ -55,21 +63,28 @@ class TrainingInputs:
         custom: Augmentation | None = None,
         *,
         seed: int | None = None,
-        load: Callable[[Pretrained], MaskedLM] = Pretrained.masked_lm,
+        shared: Shared | None = None,
     ) -> None:
-        self.config, self.rows, self.custom = config, rows, custom
+        self.config, self.rows, self.custom, self.shared = config, rows, custom, shared
+        self.learner = LEARNERS[config.learner_name]
+        self.pretrained = pretrained = _checked_model(config.model, rows.classes)
         if custom is not None and config.augment.method != "none":
             raise UserError('A config that is given an augmentation must have the method "none".')
-        if custom is not None and config.model.frozen:
-            raise UserError("A frozen encoder takes methods by name only, not an augmentation.")
+        if custom is not None and self.learner.embeds:
+            raise UserError(
+                f"The {config.learner_name} learner takes methods by name only, and no function."
+            )
         self.calls = registry.calls(config.augment.method, config.augment.options)
         self.needs = [call.method.need for call in self.calls if call.method.need]
-        name, judged = config.model.name, bool(config.generator.judge)
-        masks = name not in WORD_CLASSIFIERS and any(need.kind == "masked" for need in self.needs)
-        masked = name if masks and Pretrained(name).has_masked_lm else BERT_BASE
-        seed = config.seed if seed is None else seed
-        self.provider = ModelProvider(config.generator, rows, seed, self.needs, masked, load)
-        self.copies: dict[str, int] = {}
+        judged, masks = bool(config.generator.judge), any(n.kind == "masked" for n in self.needs)
+        self.provider = ModelProvider(
+            config.generator,
+            rows,
+            config.seed if seed is None else seed,
+            self.needs,
+            pretrained.name if masks and pretrained and pretrained.has_masked_lm else BERT_BASE,
+            shared.masked_lm if shared else Pretrained.masked_lm,
+        )
 
         tokenizers = [self.provider.tokenizer(call.method.need) for call in self.calls]
         self._own = self._given_tokenizer([*tokenizers, custom.tokenizer if custom else None])
@@ -79,7 +94,7 @@ class TrainingInputs:
             if call.method.generative
             or theirs not in (None, self._own)
             or (judged and call.method.adds)
-            or (config.model.frozen and call.name != "none")
+            or (self.learner.embeds and call.name != "none")
         ]
         self._offline = self.calls[: max(early, default=0)]
         self.generates = bool(self.needs or self._offline)
@@ -98,50 +113,72 @@ class TrainingInputs:
             else None,
         }
 
-    def with_copies(self) -> tuple[list[tuple[str, ...]], np.ndarray, list[str | None]]:
-        """The texts and labels of the rows, then of the copies made ahead; and their faults."""
-        config, rows = self.config, self.rows
-        texts, labels = list(rows.texts), rows.probabilities
-        faults: list[str | None] = []
-        for number in range(config.generator.copies if self._offline else 0):
-            copies = self._copies(number)
-            texts += map(tuple, copies["texts"])
-            labels = np.concatenate([labels, np.array(copies["labels"], np.float32)])
-            faults += copies["faults"]
-        if faults:
-            self.copies = dict(collections.Counter(fault or "kept" for fault in faults))
-            counts = ", ".join(f"{count} {why}" for why, count in sorted(self.copies.items()))
-            if "kept" not in self.copies:
-                raise UserError(
-                    f"{config.augment.method} made no copy to train on ({counts}). Check that its "
-                    "model suits the language, and look at `launch.py augment --preview`."
-                )
-            few = self.copies["kept"] < len(faults) / 2
-            log.log(logging.WARNING if few else logging.INFO, f"Of {len(faults)} copies: {counts}.")
-        vars(self).pop("_pipeline", None)  # Frees its models.
+    @functools.cached_property
+    def copies(self) -> list[Copy]:
+        """The offline copies, rejected ones too: the first of every row, then the second, ..."""
+        if not self._offline:
+            return []
+        made = [c for number in range(self.config.generator.copies) for c in self._copies(number)]
+        counts = count_copies(made)
+        listed = ", ".join(f"{count} {why}" for why, count in sorted(counts.items()))
+        if "kept" not in counts:
+            raise UserError(
+                f"{self.config.augment.method} made no copy to train on ({listed}). Check that its "
+                "model suits the language, and look at `launch.py augment --preview`."
+            )
+        few = counts["kept"] < len(made) / 2
+        log.log(logging.WARNING if few else logging.INFO, f"Of {len(made)} copies: {listed}.")
+        del self._pipeline  # Frees its models.
         release_memory()
-        return texts, labels, faults
+        return made
+
+    def embedder(self) -> Embedder:
+        """The model as a frozen sentence encoder."""
+        assert self.pretrained
+        key = self.pretrained, self.config.model.max_length
+        if not self.shared:
+            return Embedder(*key)
+        if key not in self.shared.embedders:
+            self.shared.embedders[key] = Embedder(*key, remember=True)
+        return self.shared.embedders[key]
 
     def prepare(self) -> tuple[Augmentation, Loader]:
-        """Fits, generates, parses and tokenises."""
-        config, rows = self.config, self.rows
-        texts, labels, faults = self.with_copies()
+        """What a training step needs. This fits, generates, parses and tokenises."""
+        config, rows, copies = self.config, self.rows, self.copies
+        texts = [*rows.texts, *(copy.texts for copy in copies)]
+        labels = np.array([*rows.probabilities, *(copy.labels for copy in copies)])
         tokenizer = self._own or data.word_tokenizer(text for row in texts for text in row)
         augmentation = self._in_step(tokenizer, texts)
         parses = parse_examples(rows, config.parser) if augmentation.needs_spans else None
-        corpus = encode(config, "training", texts, labels, tokenizer, parses)
+        corpus = self.encode("training", texts, labels, tokenizer, parses)
         if not augmentation.lengthens:
             corpus = corpus.narrowed()
-        donors = (
-            _stand_ins(faults, len(rows)) if self._offline else self._donors(corpus, augmentation)
-        )
+        if self.shared:  # A power of two, so that other samples of the data share programs.
+            width = max(64, 1 << (corpus.width - 1).bit_length())
+            corpus = dataclasses.replace(corpus, width=min(width, config.model.max_length))
+        donors = _stand_ins(copies, len(rows)) if copies else self._donors(corpus, augmentation)
         return augmentation, Loader(corpus, config.train.batch_size, config.seed, donors, len(rows))
+
+    def encode(
+        self,
+        split: str,
+        texts: Texts,
+        labels: np.ndarray,
+        tokenizer: data.Tokenizer,
+        parses: Iterable[tuple[data.Parse, ...]] | None = None,
+    ) -> data.Corpus:
+        """Rows as the classifier reads them. Those that are cut to fit are counted."""
+        limit = self.config.model.max_length
+        corpus = data.encode(texts, labels, tokenizer, parses=parses, max_length=limit)
+        if cut := sum(row.cut for row in corpus.rows):
+            log.warning(f"{cut} of {len(corpus)} {split} rows are cut to {limit} tokens.")
+        return corpus
 
     def _given_tokenizer(self, theirs: Sequence[data.Tokenizer | None]) -> data.Tokenizer | None:
         """None for a word classifier whose vocabulary is still to be made from its rows."""
         model = self.config.model
-        if model.name not in WORD_CLASSIFIERS:
-            return Pretrained(model.name).tokenizer
+        if self.pretrained:
+            return self.pretrained.tokenizer
         if model.tokenizer:
             return data.load_tokenizer(model.tokenizer)
         last = next((tokenizer for tokenizer in reversed(theirs) if tokenizer is not None), None)
@@ -172,12 +209,13 @@ class TrainingInputs:
                 f"A generator's batch of {size} rows does not divide among {hosts.count()} hosts. "
                 f"Make --config.generator.batch_size a multiple of {hosts.count()}."
             )
-        frozen = self.config.model.frozen
-        if frozen and self._offline and all(call.method.control for call in self._offline):
-            raise UserError(f"A frozen encoder learns from new texts, and {offline} makes none.")
+        embeds = self.learner.embeds
+        needs_text = f"The {self.config.learner_name} learner learns from new texts"
+        if embeds and self._offline and all(call.method.control for call in self._offline):
+            raise UserError(f"{needs_text}, and {offline} makes none.")
         for call in self._offline:
             theirs = self.provider.tokenizer(call.method.need)
-            if theirs is not None and theirs != self._own and not frozen:
+            if theirs is not None and theirs != self._own and not embeds:
                 (part,) = self.provider.parts([call], theirs, None)
                 if not part.augmentation.yields_text:
                     raise UserError(
@@ -192,15 +230,13 @@ class TrainingInputs:
                 f"{offline} runs ahead of training, so a method that needs a donor cannot follow. "
                 "Put that method first."
             )
-        if model in WORD_CLASSIFIERS and any(in_step.mixes_at):
+        if not self.pretrained and any(in_step.mixes_at):
             raise UserError(f"{model} has no hidden layers to mix rows at. Use embedmix.")
         try:
             return (bool(offline) and self._pipeline.needs_spans) or in_step.needs_spans
         except NoTextError as error:
-            if frozen:
-                raise UserError(
-                    f"A frozen encoder learns from new texts, and {error.method} yields none."
-                ) from None
+            if embeds:
+                raise UserError(f"{needs_text}, and {error.method} yields none.") from None
             raise UserError(
                 f"{offline} has to run ahead of training, but {error.method} yields no text."
             ) from None
@@ -218,57 +254,46 @@ class TrainingInputs:
             )
         return donors.draw
 
-    def _copies(self, number: int) -> dict[str, Any]:
-        """One copy of every row, from the cache if it has been made before."""
-        settings = dataclasses.asdict(self.provider.config) | {
-            "copies": number,
-            "max_requests": 0,
-        }
+    def _copies(self, number: int) -> list[Copy]:
+        settings = dataclasses.asdict(self.provider.config) | {"copies": number, "max_requests": 0}
         made_by = [self._offline, settings, self.identity()]
         key = digest([self.provider.rows_digest, made_by, self.provider.seed])
-        path = cache_dir("copies") / f"v{records.FORMAT}-{key}.json"
-        try:
-            if stored := records.read_json(path):
-                return stored
-        except UserError:
-            log.warning(f"{path} is damaged, and will be made again.")
-        rows, title = np.arange(len(self.rows)), f"Making copy {number + 1} of each row"
-        if hosts.count() > 1:
-            self._pipeline.load()
-        copies = divide_copies(self._pipeline, rows, np.full_like(rows, number), title)
-        faults = list(map(self._pipeline.fault, copies))
-        texts = [
-            source if fault else copy.texts
-            for source, copy, fault in zip(self.rows.texts, copies, faults, strict=True)
-        ]
-        labels = [copy.labels.tolist() for copy in copies]
-        return records.write_json(path, {"texts": texts, "labels": labels, "faults": faults})
+        return self._pipeline.copy_of_each_row(number, key)
 
     @functools.cached_property
     def _pipeline(self) -> Pipeline:
-        return Pipeline(self.provider, self._offline, self.config.parser)
+        from .judge import fit_judge  # Not above, since a judge is trained on inputs of its own.
+
+        return Pipeline(self.provider, self._offline, self.config.parser, fit_judge)
 
 
-def encode(
-    config: Config,
-    name: str,
-    texts: Sequence[tuple[str, ...]],
-    labels: np.ndarray,
-    tokenizer: data.Tokenizer,
-    parses: Iterable[tuple[data.Parse, ...]] | None = None,
-) -> data.Corpus:
-    """Rows as the classifier reads them. Those that are cut to fit are counted."""
-    corpus = data.encode(
-        texts, labels, tokenizer, parses=parses, max_length=config.model.max_length
-    )
-    if cut := sum(row.cut for row in corpus.rows):
-        log.warning(f"{cut} of {len(corpus)} {name} rows are cut to {corpus.width} tokens.")
-    return corpus
+def count_copies(copies: Sequence[Copy]) -> dict[str, int]:
+    """How many were kept, and how many were rejected for each reason."""
+    return dict(collections.Counter(copy.problem or "kept" for copy in copies))
 
 
-def _stand_ins(faults: Sequence[str | None], rows: int) -> Any:
+def _checked_model(model: ModelConfig, classes: Sequence[str]) -> Pretrained | None:
+    """None for a classifier that starts from random weights."""
+    if model.name in WORD_CLASSIFIERS:
+        return None
+    pretrained = Pretrained(model.name, model.dropout, model.precision)
+    if model.max_length > pretrained.arch.max_length:  # JAX would not raise on such a position.
+        raise UserError(
+            f"{model.name} reads at most {pretrained.arch.max_length} tokens. "
+            f"Lower --config.model.max_length from {model.max_length}."
+        )
+    labels = pretrained.config.get("id2label", {})
+    if model.keep_head and (theirs := [labels[k] for k in sorted(labels, key=int)]) != [*classes]:
+        raise UserError(
+            f"The head of {model.name} cannot be kept: its labels are {theirs}, and the data's are "
+            f"{[*classes]}."
+        )
+    return pretrained
+
+
+def _stand_ins(copies: Sequence[Copy], rows: int) -> Any:
     """Makes a donor of each row's copy for the epoch. The corpus has the copies after the rows."""
-    usable = np.array([fault is None for fault in faults]).reshape(-1, rows)
+    usable = np.array([not copy.problem for copy in copies]).reshape(-1, rows)
     table = np.where(usable, rows + np.arange(usable.size).reshape(usable.shape), np.arange(rows))
     return lambda rows, seed, copy: table[copy % len(table), rows]
 

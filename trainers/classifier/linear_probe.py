@@ -1,50 +1,95 @@
-"""Fits a logistic regression to a frozen sentence encoder's vectors of rows and their copies."""
+"""The learner `frozen`: a logistic regression on a frozen sentence encoder's vectors."""
 
-from typing import NamedTuple
+import dataclasses
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import safetensors.numpy
 
 from ... import data
 from ...errors import UserError
+from ...models.encoders.load import Pretrained
+from ...models.encoders.save import copy_encoder
+from ...models.hf.weights import read_tensors
 from ..loop.evaluation import scores
-from ..loop.state import Progress
-from .embedding import Embedder, Text
+from ..loop.state import Progress, Store
+from ..offline.copy import Text
+from ..runtime.devices import Devices
+from .embedding import Embedder
 from .inputs import TrainingInputs
+from .learner import Fit, Logits, in_chunks
 from .logistic import Regression, regress
+
+log = logging.getLogger(__name__)
 
 C_VALUES = (0.1, 1.0, 10.0, 100.0, 1000.0, 10000.0)
 """The inverse penalties that dev chooses among. In a history, they are the steps 1, 2, ..."""
 
-
-class Fitted(NamedTuple):
-    """`copies` are the source row, the text and the label of each copy that was trained on."""
-
-    regression: Regression
-    progress: Progress
-    copies: list[tuple[int, Text, np.ndarray]]
+_C_WITHOUT_DEV = 10.0
+_HEAD = "head.safetensors"
 
 
-def fit_frozen(inputs: TrainingInputs, dev: data.Examples, embed: Embedder) -> Fitted:
+@dataclasses.dataclass(frozen=True)
+class LinearProbe:
+    embed: Embedder
+    head: Regression
+
+    def logits(self, rows: Sequence[Text]) -> Logits:
+        def compute(chunk: Sequence[Text]) -> tuple[Logits, int]:
+            embedded = self.embed(chunk)
+            return self.head(embedded.vectors), int(embedded.cut.sum())
+
+        return in_chunks(compute, rows, self.embed.max_length)
+
+    def save(self, folder: Path) -> Mapping[str, Any]:
+        copy_encoder(folder, self.embed.pretrained, self.embed.max_length)
+        safetensors.numpy.save_file(self.head._asdict(), folder / _HEAD)
+        return {"network": "frozen"}
+
+
+def load(folder: Path, record: Mapping[str, Any]) -> LinearProbe:
+    head = Regression(*read_tensors(folder / _HEAD, Regression._fields))
+    return LinearProbe(Embedder(Pretrained(str(folder)), record["max_length"]), head)
+
+
+def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
     """The loss is that of fine-tuning: mean CE(originals) + γ·mean CE(usable copies)."""
-    settings, rows = inputs.config.augment, len(inputs.rows)
-    if settings.gamma < 0:
+    began, rows, config = time.monotonic(), inputs.rows, inputs.config
+    if config.augment.gamma < 0:
         raise UserError("With a frozen encoder, config.augment.gamma must be at least 0.")
-    texts, labels, faults = inputs.with_copies()
-    usable = [rows + place for place, fault in enumerate(faults) if fault is None]
-    chosen = [*range(rows * settings.originals), *usable]
-    weights = np.where(np.less(chosen, rows), 1, settings.gamma * rows / max(len(usable), 1))
-    trained, held = embed([texts[row] for row in chosen]), embed(dev.texts).vectors
+    if store.workdir:  # A run with no workdir is one of many.
+        log.info(f"{config.model.name}, frozen: a regression on {len(rows)} rows, on {Devices()}.")
+    copies = [copy for copy in inputs.copies if not copy.problem]
+    originals = len(rows) * config.augment.originals
+    labels = np.array([*rows.probabilities[:originals], *(copy.labels for copy in copies)])
+    weights = np.ones(len(labels))
+    weights[originals:] = config.augment.gamma * len(rows) / max(len(copies), 1)
 
-    regressions = [regress(trained.vectors, labels[chosen], weights, c) for c in C_VALUES]
+    embed = inputs.embedder()
+    trained = embed([*rows.texts[:originals], *(copy.texts for copy in copies)])
+    held, truth = (embed(dev.texts), dev.probabilities) if dev else (trained, labels)
+    for split, cut in {"training": trained.cut, **({"dev": held.cut} if dev else {})}.items():
+        if cut.any():
+            log.warning(
+                f"{cut.sum()} of {len(cut)} {split} rows are cut to {embed.max_length} tokens."
+            )
+    heads = {
+        c: regress(trained.vectors, labels, weights, c)
+        for c in (C_VALUES if dev else [_C_WITHOUT_DEV])
+    }
     history = [
-        {"step": step, "c": c, **scores(regression(held), dev.probabilities)}
-        for step, (c, regression) in enumerate(zip(C_VALUES, regressions, strict=True), 1)
+        {"step": step, "c": c, **scores(head(held.vectors), truth)}
+        for step, (c, head) in enumerate(heads.items(), 1)
     ]
     counts = {
-        "synthetic_rows": len(faults),
-        "unchanged_rows": len(faults) - len(usable),
+        "synthetic_rows": len(inputs.copies),
+        "unchanged_rows": len(inputs.copies) - len(copies),
         "tokens": int(trained.tokens.sum()),
     }
-    progress = Progress(len(history), history, counts)
-    copies = [(row % rows, texts[row], labels[row]) for row in usable]
-    return Fitted(regressions[progress.best_step - 1], progress, copies)
+    progress = Progress(len(history), history, counts, time.monotonic() - began)
+    model = LinearProbe(embed, heads[progress.best["c"]])
+    return Fit(model, progress, Devices(), int(trained.cut[:originals].sum()))

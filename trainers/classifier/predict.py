@@ -1,32 +1,24 @@
 """`launch.py predict`: labels the rows of a file with a finished run's classifier."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
+import scipy.special
 
-from ... import data
 from ...data.files.columns import find_text_columns, texts_of
 from ...data.files.options import ReadOptions
 from ...data.files.provenance import without_provenance
 from ...data.files.tables import read_table
 from ...data.files.writing import Output
 from ...errors import UserError
-from ...progress import progress_bar
-from ..loop.evaluation import Evaluator
-from ..runtime.devices import Devices
 from ..workdir import gcs
-from .embedding import Text, embed_rows
-from .saved_model import SavedModel, load_model
+from .saved_model import load_model
 
 log = logging.getLogger(__name__)
 
 COLUMNS = ("prediction", "prediction_probs")
-
-_CHUNK_ROWS = 4096
 
 
 def predict_file(workdir: Path, source: Path, out: Output, read_options: ReadOptions) -> int:
@@ -45,36 +37,18 @@ def predict_file(workdir: Path, source: Path, out: Output, read_options: ReadOpt
         raise UserError(
             f"{source} has a column {taken[0]!r}, and the result needs that name. Rename it."
         )
-    texts, evaluator = texts_of(table, names), Evaluator(Devices())
+    texts = texts_of(table, names)
 
     def rows() -> Iterator[list[Any]]:
-        cells, cut = zip(*table.columns.values(), strict=True), 0
-        for first in progress_bar(range(0, len(texts), _CHUNK_ROWS), "Predicting"):
-            logits, shortened = _logits(saved, evaluator, texts[first : first + _CHUNK_ROWS])
-            cut += shortened
-            for shares in jax.device_get(jax.nn.softmax(logits)):
-                rounded = (round(share, 6) for share in shares.tolist())
-                yield [
-                    *next(cells),
-                    saved.classes[shares.argmax()],
-                    dict(zip(saved.classes, rounded, strict=True)),
-                ]
-        if cut:
-            log.warning(
-                f"{cut} rows were judged by their first {saved.max_length} tokens, as in training."
-            )
+        probabilities = scipy.special.softmax(saved.model.logits(texts), axis=1)
+        for *cells, shares in zip(*table.columns.values(), probabilities, strict=True):
+            rounded = (round(share, 6) for share in shares.tolist())
+            yield [
+                *cells,
+                saved.classes[shares.argmax()],
+                dict(zip(saved.classes, rounded, strict=True)),
+            ]
 
     like: dict[str, list[Any]] = {COLUMNS[0]: [""], COLUMNS[1]: [dict.fromkeys(saved.classes, 0.0)]}
     out.write({**table.columns, **like}, rows())
     return len(texts)
-
-
-def _logits(
-    saved: SavedModel, evaluator: Evaluator, rows: Sequence[Text]
-) -> tuple[np.ndarray, int]:
-    """With the number of rows that were cut to fit."""
-    if saved.head is not None:
-        embedded = embed_rows(evaluator, saved.model, saved.tokenizer, rows, saved.max_length)
-        return saved.head(embedded.vectors), int(embedded.cut.sum())
-    corpus = data.encode(rows, [0] * len(rows), saved.tokenizer, max_length=saved.max_length)
-    return evaluator.logits(saved.model, corpus), sum(row.cut for row in corpus.rows)

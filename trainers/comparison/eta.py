@@ -4,6 +4,7 @@ import collections
 import logging
 import statistics
 
+from ...configs.learners import LEARNERS
 from .plan import Arm
 
 log = logging.getLogger(__name__)
@@ -49,4 +50,4 @@ class Eta:
 
 
 def _weight(arm: Arm) -> float:
-    return _FROZEN if arm.frozen else _ADDING if arm.adds else 1
+    return _FROZEN if not LEARNERS[arm.learner].updates else _ADDING if arm.adds else 1

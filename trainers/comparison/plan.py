@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ...augment import registry
+from ...configs.learners import FINETUNE, FROZEN, LEARNERS
 from ...configs.schema import (
     BERT_BASE,
     FROZEN_COPIES,
@@ -25,7 +26,7 @@ from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ..generators.provider import suited
 from .trials import FOLDS, trials, with_test_rows
 
-BASELINE, FROZEN = "none", "frozen"
+BASELINE = "none"
 
 _SEEDS = 5  # With a test set. Without, each seed is a run for every fold.
 _FEW_ROWS = 1000  # Below this, a fifth is held out for dev and not a tenth.
@@ -37,6 +38,7 @@ _PAPER_SCHEDULE = TrainConfig(batch_size=8, epochs=8, learning_rate=4e-5, warmup
 _EVALUATIONS = 10
 _REFUSED = {
     "augment.method": "Use --methods.",
+    "learner": "Name it before a method instead, as in --methods frozen+eda.",
     "model.frozen": "The frozen encoder always runs; to feed it, use --methods frozen+NAME.",
     "train.patience": "Every method gets the same updates.",
 }
@@ -49,7 +51,7 @@ class CompareOptions:
     Attributes:
         config: What all arms share. Its seed is the first.
         given: The dotted keys of `config` that the user set. The protocol may choose the others.
-        methods: Names or chains. One that begins with "frozen+" feeds the frozen encoder.
+        methods: Names or chains. One may begin with a learner, as "frozen+eda" does.
         test_rows: Score on a fixed, stratified sample of the test set.
         worthwhile: The smallest gain in accuracy, as a fraction, that matters.
     """
@@ -65,15 +67,18 @@ class CompareOptions:
 
 
 class Arm(NamedTuple):
+    """A chain of methods, such as "eda+smoothing". Before it may stand a learner: "frozen+eda"."""
+
     name: str
 
     @property
-    def frozen(self) -> bool:
-        return self.name.partition("+")[0] == FROZEN
+    def learner(self) -> str:
+        first = self.name.partition("+")[0]
+        return first if first in _prefixes() else FINETUNE
 
     @property
     def method(self) -> str:
-        return (self.name.partition("+")[2] or BASELINE) if self.frozen else self.name
+        return self.name if self.learner == FINETUNE else self.name.partition("+")[2] or BASELINE
 
     @property
     def parts(self) -> list[registry.Method]:
@@ -90,14 +95,14 @@ class Arm(NamedTuple):
     @property
     def controls(self) -> list[str]:
         """The arms, beside the baseline, that would explain its gain away."""
-        if self.frozen:
-            return [FROZEN] * self.edits
+        if self.learner != FINETUNE:
+            return [self.learner] * self.edits
         soft = any(part.soft for part in self.parts)
         return (["duplicate"] * self.adds + ["label_smoothing"] * soft) * self.edits
 
 
 class Plan:
-    """Arms differ in their method alone, but for the frozen ones and the paper's protocol."""
+    """Arms differ in their method alone, but for other learners and the paper's protocol."""
 
     def __init__(self, request: CompareOptions) -> None:
         for key in sorted(_REFUSED.keys() & request.given):
@@ -129,26 +134,26 @@ class Plan:
         originals = shared.augment.originals or not (arm.adds and arm.edits)
         augment = replace(shared.augment, method=arm.method, options=options, originals=originals)
         generator = suited(shared.generator, registry.calls(arm.method, options))
-        model, train = self.frozen_model if arm.frozen else shared.model, self._schedule(arm)
+        model, train = shared.model, self._schedule(arm)
+        if LEARNERS[arm.learner].embeds:
+            model = ModelConfig(name=self.request.frozen_model, max_length=model.max_length)
         if "generator.copies" not in self.request.given:
             generator = replace(generator, copies=self._copies(arm, train))
-        return replace(shared, model=model, train=train, augment=augment, generator=generator)
-
-    @property
-    def frozen_model(self) -> ModelConfig:
-        length = self.shared.model.max_length
-        return ModelConfig(name=self.request.frozen_model, frozen=True, max_length=length)
+        learner = None if arm.learner == FINETUNE else arm.learner
+        return replace(
+            shared, learner=learner, model=model, train=train, augment=augment, generator=generator
+        )
 
     def _schedule(self, arm: Arm) -> TrainConfig:
-        if arm.frozen:
+        if not LEARNERS[arm.learner].updates:
             return TrainConfig()
         if self.request.protocol == "paper":
             return _as_published(self.shared.train, self.rows, arm.adds)
         return _in_updates(self.shared.train, self.rows)
 
     def _copies(self, arm: Arm, train: TrainConfig) -> int:
-        """Of each row, if they are made ahead. Those that take its place are new in each epoch."""
-        if arm.frozen:
+        """Offline copies of each row. Those that take its place are new in each epoch."""
+        if LEARNERS[arm.learner].embeds:
             return FROZEN_COPIES
         if arm.adds or not any(part.need and part.need.fitted for part in arm.parts):
             return self.shared.generator.copies
@@ -181,6 +186,11 @@ def all_methods(names: Sequence[str]) -> str:
     return "+".join(dict.fromkeys(m for arm in _arms(names) for m in arm.method.split("+")))
 
 
+def _prefixes() -> set[str]:
+    """The learners that an arm may name. An arm that names none is fine-tuned."""
+    return LEARNERS.keys() - {FINETUNE}
+
+
 def _arms(names: Sequence[str]) -> list[Arm]:
     """The baseline, the controls, and the methods asked for."""
     asked = [Arm(name) for name in names]
@@ -188,12 +198,14 @@ def _arms(names: Sequence[str]) -> list[Arm]:
         first, *rest = name.split("+")
         if not (first and all(rest)):
             raise UserError("--methods has an empty name. Write it like treemix,eda+smoothing.")
-        if FROZEN in rest:
-            raise UserError(f"Put {FROZEN} first in {name}, as in {FROZEN}+{first}.")
-        if first not in (FROZEN, *registry.METHODS):
-            raise unknown("method", first, [FROZEN, *registry.METHODS])
+        for learner in _prefixes() & {*rest}:
+            raise UserError(f"Put {learner} first in {name}, as in {learner}+{first}.")
+        if first not in (known := [*_prefixes(), *registry.METHODS]):
+            raise unknown("method", first, known)
     controls = ["duplicate", *(name for arm in asked for name in arm.controls), FROZEN]
-    last = sorted(dict.fromkeys([*controls, *names]), key=lambda name: Arm(name).frozen)
+    last = sorted(
+        dict.fromkeys([*controls, *names]), key=lambda name: Arm(name).learner != FINETUNE
+    )
     return [Arm(name) for name in dict.fromkeys([BASELINE, *last])]
 
 

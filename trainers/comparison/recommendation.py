@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import scipy.stats
 
+from ...configs.learners import FINETUNE
 from ...configs.schema import Config
 from ..workdir.records import flatten
 from .plan import BASELINE, Arm
@@ -27,7 +28,7 @@ def unselected(history: Sequence[Mapping[str, float]]) -> float:
 def choose(dev: Mapping[str, Sequence[float]], rows: int) -> str:
     """The best of the baseline and the arms that clearly lead it, by their runs on `rows` dev rows.
 
-    An arm that feeds the frozen encoder must clearly lead that too.
+    An arm that feeds another learner must also clearly lead that learner alone.
     """
 
     def leads(name: str, rival: str) -> bool:
@@ -37,7 +38,7 @@ def choose(dev: Mapping[str, Sequence[float]], rows: int) -> str:
         return gains.mean() > _CLEAR * np.hypot(error, 1 / rows / np.sqrt(len(gains)))
 
     def clear(arm: Arm) -> bool:
-        rivals = [BASELINE, *(arm.controls if arm.frozen else ())]
+        rivals = [BASELINE, *(arm.controls if arm.learner != FINETUNE else ())]
         return all(leads(arm.name, rival) for rival in rivals if rival in dev)
 
     names = [BASELINE, *(name for name in dev if clear(Arm(name)))]

@@ -10,9 +10,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ...configs.learners import FROZEN
 from ...errors import Damaged, UserError
 from ..classifier.fingerprint import defaults, describe_data, describe_run, harmless_keys
-from ..classifier.run import check_model
 from ..workdir import gcs, records
 from .cells import CellRunner
 from .eta import Eta
@@ -78,14 +78,12 @@ class _Comparison:
         trial = self.plan.trials[0]
         try:
             inputs = self.runner.inputs(arm, trial)
-            config = inputs.config
-            check_model(config.model, trial.splits.train.classes)
-            self.runs[arm] = run = describe_run(config, trial.splits, inputs)
+            self.runs[arm] = run = describe_run(trial.splits, inputs)
         except UserError as error:
             self._fail(arm, error)
         else:
-            harmless = harmless_keys(config, inputs)
-            records.refuse_another_run(self._folder(arm), run, harmless, defaults(config))
+            harmless = harmless_keys(inputs)
+            records.refuse_another_run(self._folder(arm), run, harmless, defaults(inputs.config))
 
     def _stored(self, arm: Arm, trial: Trial) -> dict[str, Any]:
         path = self._path(arm, trial)
@@ -119,7 +117,8 @@ class _Comparison:
         if not cell.get("unjudged"):
             return cell
         try:
-            found = fidelity(cell["unjudged"], trial.splits, self.runner.embed)
+            judge = self.plan.config(Arm(FROZEN))
+            found = fidelity(cell["unjudged"], trial.splits, judge, self.runner.shared)
         except Exception as error:  # That must not cost a trained cell.
             log.warning(f"Label fidelity is not measured. {_reason(error)}")
             return cell

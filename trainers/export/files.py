@@ -65,8 +65,7 @@ class Export:
             yield OutputRow(examples.texts[row], row, ORIGINAL, row, None, shares)
         first_with = functools.cache(labels.index)
         for copy in self.oversampler:
-            # On a tie, the source's label.
-            own = copy.labels[labels[copy.row]] > copy.labels.max() - 1e-6
+            own = copy.agrees(labels[copy.row])  # On a tie, the source's label.
             like = copy.row if own else first_with(int(copy.labels.argmax()))
             shares = {
                 examples.classes[i]: round(float(copy.labels[i]), 6)

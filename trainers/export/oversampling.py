@@ -21,8 +21,9 @@ from ...data.examples import HIDDEN, Examples
 from ...data.sampling import class_ranks
 from ...errors import UserError
 from ...progress import progress_bar
+from ..classifier.judge import fit_judge
 from ..generators.provider import ModelProvider
-from ..offline.copy import Copy
+from ..offline.copy import OVER_LONG, UNPARSED, Copy
 from ..offline.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -110,7 +111,7 @@ class Oversampler:
         needs = [call.method.need for call in calls if call.method.need]
         provider = ModelProvider(request.generator, self.rows, request.seed, needs)
         protect = [*request.protect, *[NEGATIONS] * request.protect_negations]
-        self.pipeline = Pipeline(provider, calls, request.parser, protect)
+        self.pipeline = Pipeline(provider, calls, request.parser, fit_judge, protect)
 
     def __iter__(self) -> Iterator[Copy]:
         """Copies in the order of their sources. Row numbers count all the rows that were given."""
@@ -124,7 +125,6 @@ class Oversampler:
                 for copy in self._distinct(np.repeat(chunk, self.quotas[chunk]), known, bar):
                     donor = None if copy.donor is None else int(positions[copy.donor])
                     yield copy._replace(row=int(positions[copy.row]), donor=donor)
-        self.summary.unparsed, self.summary.over_long = self.pipeline.input_counts()
         if not self.summary.made:
             log.warning(f"{self.request.method} changed no row with these settings.")
 
@@ -135,6 +135,7 @@ class Oversampler:
         kept: dict[int, dict[tuple[str, ...], Copy]] = collections.defaultdict(dict)
         numbers = np.arange(len(jobs)) - np.searchsorted(jobs, jobs)
         failed: list[Copy] = []
+        notes: dict[int, Sequence[str]] = {}
         for draw in range(DRAWS):
             if not len(jobs):
                 break
@@ -142,6 +143,7 @@ class Oversampler:
             for copy in self.pipeline(jobs, numbers):
                 made.append(self._within_class(copy) if self.request.balance else copy)
                 bar.update(draw == 0)
+                notes[copy.row] = copy.notes
             failed = [
                 copy
                 for copy in sorted(made, key=lambda copy: (copy.row, copy.number))
@@ -151,16 +153,18 @@ class Oversampler:
             ]
             jobs = np.array([copy.row for copy in failed], int)
             numbers = np.array([copy.number + MAX_COPIES for copy in failed], int)
-        reasons = collections.Counter(self.pipeline.fault(copy) or DUPLICATE for copy in failed)
+        reasons = collections.Counter(copy.problem or DUPLICATE for copy in failed)
         self.summary.unchanged += reasons.pop(UNCHANGED, 0)
         self.summary.duplicate += reasons.pop(DUPLICATE, 0)
         self.summary.filtered += reasons
+        self.summary.unparsed += sum(UNPARSED in row for row in notes.values())
+        self.summary.over_long += sum(OVER_LONG in row for row in notes.values())
         self.summary.made += sum(map(len, kept.values()))
         return itertools.chain.from_iterable(kept[row].values() for row in sorted(kept))
 
     def _within_class(self, copy: Copy) -> Copy:
         """A copy whose soft label has tipped would top up the wrong class."""
-        if copy.labels[self.rows.labels[copy.row]] > copy.labels.max() - 1e-6:
+        if copy.agrees(self.rows.labels[copy.row]):
             return copy
         return copy._replace(problem=copy.problem or "of another class")
 

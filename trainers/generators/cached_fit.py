@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import math
 import shutil
@@ -23,12 +24,9 @@ from ..loop.loader import Loader, Rows
 from ..loop.loop import Loop
 from ..loop.objectives import Objective
 from ..loop.optimiser import adamw
-from ..loop.state import OnDisk, Progress
-from ..loop.step import State, TrainStep
-from ..runtime.devices import Devices
+from ..loop.state import DiskStore, Progress
 from ..runtime.memory import release_memory
 from ..workdir import records
-from ..workdir.checkpoints import Checkpoints
 from .seq2seq_data import Seq2SeqData
 
 log = logging.getLogger(__name__)
@@ -41,6 +39,55 @@ _LABEL_SPEED = 20
 """Label vectors start from nothing, so they learn this much faster than pretrained weights."""
 
 
+class CacheStore(DiskStore):
+    """A fit in the cache folder. Once it finishes, generator.json and its best weights are left."""
+
+    section = "generator"
+
+    def __init__(self, workdir: Path, description: Mapping[str, Any], title: str) -> None:
+        super().__init__(workdir, description["train"]["checkpoint_every"])
+        self.title, self._description = title, description
+
+    def finished(self) -> Progress | None:
+        record = records.read_json(self.workdir / "generator.json")
+        return Progress(record["step"], record["history"]) if record else None
+
+    def finish(self, progress: Progress) -> None:
+        super().finish(progress)
+        record = {**self._description, "best_step": progress.best_step, **vars(progress)}
+        records.write_json(self.workdir / "generator.json", record)
+        hosts.on_first(shutil.rmtree)(self.workdir / "checkpoints")
+
+    def clear(self) -> None:
+        hosts.on_first((self.workdir / "generator.json").unlink)(missing_ok=True)
+        self._latest.keep()
+        self._best.keep()
+
+
+def cached_fit(
+    fit: Callable[[CacheStore], Model],
+    settings: TrainConfig,
+    seed: int,
+    identity: Mapping[str, Any],
+    title: str,
+) -> Model:
+    """Calls `fit` with its store in the cache folder, and again if that turns out to be damaged.
+
+    `identity` must differ whenever the starting model or the rows do.
+    """
+    description = {**identity, "train": dataclasses.asdict(settings), "seed": seed}
+    workdir = cache_dir("generators") / f"v{records.FORMAT}-{digest(description)}"
+    with hosts.entered_on_first(_locked(workdir)), needing_room(workdir):
+        store = CacheStore(workdir, description, title)
+        try:
+            log.info(f"{title}: {'done before, in' if store.finished() else 'in'} {workdir}.")
+            return fit(store)
+        except Damaged:
+            log.warning(f"The generator in {workdir} is damaged, and will be fitted again.")
+        store.clear()
+        return fit(store)
+
+
 def fit_model(
     start: Callable[[], Model],
     abstract: Model,
@@ -51,35 +98,18 @@ def fit_model(
     identity: Mapping[str, Any],
     title: str,
 ) -> Model:
-    """Trains `start()` on `corpus`, or reads the result from the cache.
+    """Trains the language model `start()` on `corpus`, or reads the result from the cache.
 
     A tenth of the rows is held out, and the weights with the lowest loss on it are returned.
     `abstract` is the model without its weights.
-    `identity` must differ whenever the starting model or the corpus does.
     """
-    description = {**identity, "train": dataclasses.asdict(settings), "seed": seed}
-    workdir = cache_dir("generators") / f"v{records.FORMAT}-{digest(description)}"
 
-    def fitted() -> Model:
-        if record := records.read_json(workdir / "generator.json"):
-            log.info(f"{title}: done before, in {workdir}.")
-        else:
-            progress = _train(start, corpus, objective, settings, seed, title, workdir)
-            record = {**description, "best_step": progress.best_step, **vars(progress)}
-            records.write_json(workdir / "generator.json", record)
-            hosts.on_first(shutil.rmtree)(workdir / "checkpoints")
-            release_memory()
-        return Checkpoints(workdir / "best").restore(record["best_step"], abstract)
+    def fit(store: CacheStore) -> Model:
+        progress = store.finished() or _train(start, corpus, objective, settings, seed, store)
+        release_memory()
+        return store.best(progress, abstract)
 
-    with hosts.entered_on_first(_locked(workdir)), needing_room(workdir):
-        try:
-            return fitted()
-        except Damaged:
-            log.warning(f"The generator in {workdir} is damaged, and will be fitted again.")
-        hosts.on_first((workdir / "generator.json").unlink)(missing_ok=True)
-        for name in ("checkpoints", "best"):
-            Checkpoints(workdir / name).keep()
-        return fitted()
+    return cached_fit(fit, settings, seed, identity, title)
 
 
 def _train(
@@ -88,42 +118,30 @@ def _train(
     objective: Objective,
     settings: TrainConfig,
     seed: int,
-    title: str,
-    workdir: Path,
+    store: CacheStore,
 ) -> Progress:
     if isinstance(corpus, Corpus):  # As wide as its lanes, so that other samples share programs.
         corpus = dataclasses.replace(corpus, width=lane_width(corpus.narrowed().width))
-    train, held = _hold_out(corpus, seed)
-    epoch = len(train) / settings.batch_size
-    steps = settings.updates(len(train))
-    optimiser = optax.chain(adamw(settings, steps), _faster_labels())
-    train_step = TrainStep(objective, optimiser, Devices.dividing(settings.batch_size), seed=seed)
+    (train, held), size = _hold_out(corpus, seed), settings.batch_size
+    every = settings.updates(len(train)) if held is train else max(math.ceil(len(train) / size), 10)
+    settings = dataclasses.replace(settings, eval_every=every)
+    loop = Loop(objective, Loader(train, size, seed), settings, seed, _optimiser)
     # The same masks at every evaluation, so that losses can be compared.
-    batches = range(math.ceil(len(held) / settings.batch_size))
-    dev = list(train_step.prepare(Loader(held, settings.batch_size, seed), batches))
+    dev = list(
+        loop.train_step.prepare(Loader(held, size, seed), range(math.ceil(len(held) / size)))
+    )
 
-    def begin() -> State:
+    def new_model() -> Model:
         model = start()  # This may itself be a stage of fitting.
-        log.info(f"{title}: up to {steps} updates on {len(train)} rows, in {workdir}.")
+        log.info(f"{store.title}: up to {loop.steps} updates on {len(train)} rows.")
         if held is train:
             log.info("They are too few to hold any out, so its dev loss is that on the same rows.")
-        return State(model, optimiser.init(model))
+        return model
 
     def evaluate(model: Model) -> dict[str, float]:
-        return {"loss": float(np.mean([train_step.measure(model, packed) for packed in dev]))}
+        return {"loss": float(np.mean([loop.train_step.measure(model, packed) for packed in dev]))}
 
-    loop = Loop(
-        store=OnDisk(workdir, settings.checkpoint_every),
-        train_step=train_step,
-        loader=Loader(train, settings.batch_size, seed),
-        evaluate=evaluate,
-        steps=steps,
-        eval_every=steps if held is train else max(math.ceil(epoch), 10),
-        patience=settings.patience,
-        title=title,
-        section="generator",
-    )
-    return loop.run(begin)[1]
+    return loop.run(new_model, evaluate, store)[1]
 
 
 @contextlib.contextmanager
@@ -144,8 +162,10 @@ def _hold_out(corpus: Corpus | Seq2SeqData, seed: int) -> tuple[Rows, Rows]:
     return corpus.select(rest), corpus.select(held)
 
 
-def _faster_labels() -> optax.GradientTransformation:
+@functools.lru_cache  # As `adamw` is, so that equal fits share a compiled update.
+def _optimiser(settings: TrainConfig, steps: int) -> optax.GradientTransformation:
     def scale(path: jax.tree_util.KeyPath, update: jax.Array) -> jax.Array:
         return update * _LABEL_SPEED if "label_vectors" in jax.tree_util.keystr(path) else update
 
-    return optax.stateless(lambda updates, _: jax.tree.map_with_path(scale, updates))
+    faster_labels = optax.stateless(lambda updates, _: jax.tree.map_with_path(scale, updates))
+    return optax.chain(adamw(settings, steps), faster_labels)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from ... import hosts
-from ...data import Corpus
+from ...data import Corpus, Tokenizer, encode
 from ...models import Layout
 from ...models.packing import lane_width
 from ..runtime.devices import Devices
@@ -53,6 +54,14 @@ class Evaluator:
 
     def __call__(self, model: Any, corpus: Corpus) -> dict[str, float]:
         return scores(self.logits(model, corpus), corpus.labels)
+
+
+def encode_for_inference(
+    rows: Sequence[str] | Sequence[tuple[str, ...]], tokenizer: Tokenizer, max_length: int
+) -> Corpus:
+    """Rows with no labels. The width does not depend on them, so short ones share a program."""
+    corpus = encode(rows, [0] * len(rows), tokenizer, max_length=max_length)
+    return dataclasses.replace(corpus, width=max_length)
 
 
 def scores(

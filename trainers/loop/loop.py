@@ -1,56 +1,78 @@
 """The training loop: updates, evaluations on dev, and when to save."""
 
 import contextlib
-import dataclasses
 import logging
 import time
 from collections.abc import Callable
 from typing import Any
 
+import optax
+
 from ... import hosts
+from ...configs.schema import TrainConfig
+from ..runtime.devices import Devices
 from ..runtime.signals import HeldSignals
 from .loader import Loader
 from .monitor import Monitor
+from .objectives import Objective
+from .optimiser import adamw
 from .state import Progress, Store, shapes
-from .step import Metrics, PackedBatch, State, TrainStep
+from .step import State, TrainStep
 
 log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Loop:
-    """Stops after `steps`, or after `patience` evaluations with no gain.
+    """Minimises `objective` on the loader's batches, with as many devices as can share a batch.
 
-    Attributes:
-        watch: Is shown each update.
-        section: The part of the config that holds its settings, for messages.
+    It stops after the settings' updates, or after their `patience` evaluations with no gain.
     """
 
-    store: Store
-    train_step: TrainStep
-    loader: Loader
-    evaluate: Callable[[Any], dict[str, float]]
-    steps: int
-    eval_every: int
-    patience: int | None = None
-    watch: Callable[[PackedBatch, Metrics], None] | None = None
-    title: str = "Training"
-    section: str = "train"
+    def __init__(
+        self,
+        objective: Objective,
+        loader: Loader,
+        settings: TrainConfig,
+        seed: int,
+        optimiser: Callable[[TrainConfig, int], optax.GradientTransformation] = adamw,
+    ) -> None:
+        self.loader, self.patience = loader, settings.patience
+        self.steps = settings.updates(loader.rows)
+        self.eval_every = settings.evaluation_interval(loader.rows)
+        self.devices = _devices(settings)
+        self.train_step = TrainStep(
+            objective,
+            optimiser(settings, self.steps),
+            self.devices,
+            accumulation=settings.accumulation,
+            seed=seed,
+        )
 
-    def run(self, start: Callable[[], State]) -> tuple[Any, Progress]:
-        """Trains from `start()`, or from what was saved. Returns the model that dev selects."""
-        store = self.store
+    def run(
+        self,
+        new_model: Callable[[], Any],
+        evaluate: Callable[[Any], dict[str, float]],
+        store: Store,
+    ) -> tuple[Any, Progress]:
+        """Trains `new_model()`, or resumes from the store. Returns the model that dev selects."""
+        if done := store.finished():
+            return store.best(done, shapes(new_model())), done
+
+        def start() -> State:
+            model = new_model()
+            return State(model, self.train_step.optimiser.init(model))
+
         state, progress = store.resume(start)
         if progress.step:
             log.info(f"Resuming from step {progress.step} of {self.steps}.")
-        state = self.train_step.devices.replicate(state)
+        state = self.devices.replicate(state)
         began = time.monotonic() - progress.seconds
-        monitor = Monitor(store.workdir, self.title, progress.step, self.steps, self.section)
+        monitor = Monitor(store.workdir, store.title, progress.step, self.steps, store.section)
 
         with contextlib.closing(monitor), HeldSignals() as signals:
             steps = range(progress.step, self.steps)
             batches = self.train_step.prepare(self.loader, steps, lambda: state.model)
-            poll = self.train_step.devices.poll()
+            poll = self.devices.poll()
             for packed in batches:
                 if self.patience is not None and progress.since_best >= self.patience:
                     log.info(f"Stopping: dev has not improved since step {progress.best_step}.")
@@ -63,13 +85,12 @@ class Loop:
                 progress.counts = {
                     name: progress.counts.get(name, 0) + n for name, n in packed.counts.items()
                 }
-                if self.watch:
-                    self.watch(packed, metrics)
+                store.updated(self.loader, packed, metrics)
                 evaluating = step % self.eval_every == 0 or step == self.steps
                 saving = evaluating or store.due(step) or bool(stopping)
                 monitor.trained(step, metrics, wait=saving)
                 if evaluating:
-                    scores = self.evaluate(state.model)
+                    scores = evaluate(state.model)
                     monitor.evaluated(step, scores)
                     progress.history.append({"step": step, **scores})
                 if saving:
@@ -86,3 +107,14 @@ class Loop:
             return state.model, progress
         state = shapes(state)  # Frees its memory for the best model.
         return store.best(progress, state.model), progress
+
+
+def _devices(settings: TrainConfig) -> Devices:
+    devices = Devices.dividing(max(1, settings.batch_size // settings.accumulation))
+    settings.check_devices(len(devices))
+    if len(devices) < (present := len(Devices())):
+        log.warning(
+            f"Only {len(devices)} of {present} devices can share a batch of {settings.batch_size} "
+            f"rows equally. A multiple of {present * settings.accumulation} rows would use all."
+        )
+    return devices

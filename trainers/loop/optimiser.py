@@ -1,5 +1,6 @@
 """The optimiser and its schedule."""
 
+import functools
 from typing import Any
 
 import jax
@@ -22,11 +23,19 @@ def schedule(peak: float, steps: int, rising: int, decay: bool = True) -> optax.
 def adamw(config: TrainConfig, steps: int) -> optax.GradientTransformation:
     """AdamW after clipping. As in BERT's own training, biases and norms do not decay."""
     rising = int(config.warmup * steps) if config.warmup_steps is None else config.warmup_steps
+    rate = config.learning_rate, steps, rising, config.decay
+    return _adamw(rate, config.weight_decay, config.clip_norm or jnp.inf)
+
+
+@functools.lru_cache  # Equal settings give the same object, and so share a compiled update.
+def _adamw(
+    rate: tuple[float, int, int, bool], weight_decay: float, clip_norm: float
+) -> optax.GradientTransformation:
     return optax.chain(
-        _clip(config.clip_norm or jnp.inf),
+        _clip(clip_norm),
         optax.adamw(
-            schedule(config.learning_rate, steps, rising, config.decay),
-            weight_decay=config.weight_decay,
+            schedule(*rate),
+            weight_decay=weight_decay,
             mask=lambda model: jax.tree.map(lambda weight: weight.ndim > 1, model),
         ),
     )

@@ -3,16 +3,17 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from ..workdir import gcs
+from ..workdir import gcs, records
 from ..workdir.checkpoints import Checkpoints
-from .step import State
+from .loader import Loader
+from .step import Metrics, PackedBatch, State
 
 
 @dataclasses.dataclass
@@ -45,32 +46,72 @@ class Progress:
         """The evaluations after the best one."""
         return self.history[::-1].index(self.best) if self.history else 0
 
+    def summary(self, rows: int, **counts: int) -> dict[str, Any]:
+        """Its part of results.json, for a run on so many `rows`, with any other `counts`."""
+        return {
+            "steps": self.step,
+            "best_step": self.best_step,
+            "dev": {name: value for name, value in self.best.items() if name != "step"},
+            "history": self.history,
+            "train": {"rows": rows, **counts, **self.counts},
+        }
 
-class Store(Protocol):
-    @property
-    def workdir(self) -> Path | None:
-        """None if nothing outlives the process."""
+
+class Store:
+    """Keeps the best weights in memory, for a run that is too short to be worth checkpoints.
+
+    Attributes:
+        title: What its progress bar is called.
+        workdir: None if nothing outlives the process.
+        section: The part of the config that holds the run's settings, for messages.
+    """
+
+    workdir: Path | None = None
+    section = "train"
+
+    def __init__(self, title: str = "Training") -> None:
+        self.title = title
+        self._weights: Any = None
+
+    def finished(self) -> Progress | None:
+        """The progress of a run that has finished before, if only its best weights are left."""
+        return None
 
     def resume(self, start: Callable[[], State]) -> tuple[State, Progress]:
         """What was last saved, or else `start()`."""
+        return start(), Progress()
+
+    def updated(self, loader: Loader, packed: PackedBatch, metrics: Metrics) -> None:
+        """Is shown each update."""
 
     def due(self, step: int) -> bool:
         """Whether to save this step, even if it is not evaluated."""
+        return False
 
-    def save(self, state: State, progress: Progress) -> None: ...
+    def save(self, state: State, progress: Progress) -> None:
+        if progress.best_step == progress.step:
+            self._weights = copied(state.model)
 
     def finish(self, progress: Progress) -> None:
         """Lets go of all that only resuming could need."""
 
     def best(self, progress: Progress, like: Any) -> Any:
         """The model at `progress.best_step`. `like` has its shapes."""
+        return self._weights
 
 
-class OnDisk:
-    """Checkpoints in a workdir, and in the bucket that mirrors it."""
+class DiskStore(Store):
+    """Keeps checkpoints in a workdir, and in the bucket that mirrors it.
 
-    def __init__(self, workdir: Path, every: int) -> None:
-        self.workdir, self._every = workdir, every
+    `record` is written as run.json once the model exists, so that a run that could not begin does
+    not tie up its workdir.
+    """
+
+    workdir: Path
+
+    def __init__(self, workdir: Path, every: int, record: Mapping[str, Any] | None = None) -> None:
+        super().__init__()
+        self.workdir, self._every, self._record = workdir, every, record
         self._latest = Checkpoints(workdir / "checkpoints")
         self._best = Checkpoints(workdir / "best")
         # The checkpoint before the latest stays too, in case the latest is damaged.
@@ -78,6 +119,8 @@ class OnDisk:
 
     def resume(self, start: Callable[[], State]) -> tuple[State, Progress]:
         state, progress = start(), Progress()
+        if self._record:
+            records.write_json(self.workdir / "run.json", self._record)
         if self._latest.steps():
             state = shapes(state)  # Frees its memory for the stored one.
             state, progress = self._latest.newest(functools.partial(self._restore, state))
@@ -110,29 +153,6 @@ class OnDisk:
         if progress.history:
             self.best(progress, like.model)  # Damage is better found now than at the end.
         return state, progress
-
-
-class InMemory:
-    """For a run so short that a checkpoint would take longer than the updates between two."""
-
-    workdir = None
-    _best: Any = None
-
-    def resume(self, start: Callable[[], State]) -> tuple[State, Progress]:
-        return start(), Progress()
-
-    def due(self, step: int) -> bool:
-        return False
-
-    def save(self, state: State, progress: Progress) -> None:
-        if progress.best_step == progress.step:
-            self._best = copied(state.model)
-
-    def finish(self, progress: Progress) -> None:
-        pass
-
-    def best(self, progress: Progress, like: Any) -> Any:
-        return self._best
 
 
 def shapes(tree: Any) -> Any:

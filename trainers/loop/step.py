@@ -4,7 +4,6 @@ The update's size depends on how many tokens augmentation leaves, which only the
 augmentation runs a step ahead, and the host reads its row lengths and packs the update's lanes.
 """
 
-import copy
 import dataclasses
 import functools
 import itertools
@@ -68,22 +67,12 @@ class TrainStep:
         accumulation: int = 1,
         seed: int,
     ) -> None:
-        self.devices = devices
-        self._aim(objective, seed)
-        self._prepare = devices.parallel(functools.partial(_prepare, accumulation))
-        self._update = devices.stateful(functools.partial(_update, optimiser))
-        self._measure = devices.parallel(_measure)
-        self._compiled: set[tuple[int, ...]] = set()
-
-    def again(self, objective: Objective, seed: int) -> "TrainStep":
-        """A stepper for another run with the same optimiser. It shares the compiled programs."""
-        other = copy.copy(self)
-        other._aim(objective, seed)
-        return other
-
-    def _aim(self, objective: Objective, seed: int) -> None:
-        self.objective = self.devices.replicate(objective)
+        self.optimiser, self.devices = optimiser, devices
+        self.objective = devices.replicate(objective)
         self.augment_key, self.dropout_key = jax.random.split(jax.random.key(seed))
+        self._prepare = devices.parallel(functools.partial(_prepare, accumulation))
+        self._measure = devices.parallel(_measure)
+        self._update, self._compiled = _shared_update(optimiser, devices)
 
     def prepare(
         self,
@@ -127,6 +116,14 @@ class TrainStep:
         counts = {**flags, "tokens": tokens, "slots": layout.row.size}
         totals = {name: int(np.sum(count)) for name, count in counts.items()}
         return PackedBatch(step, rows, self.devices.own(layout), totals)
+
+
+@functools.lru_cache(maxsize=8)
+def _shared_update(
+    optimiser: optax.GradientTransformation, devices: Devices
+) -> tuple[Callable[..., Any], set[tuple[int, ...]]]:
+    """The update that all runs with this optimiser share, and the sizes that it has compiled."""
+    return devices.stateful(functools.partial(_update, optimiser)), set()
 
 
 def _prepare(

@@ -9,16 +9,34 @@ from jaxtyping import Float, Int
 from ... import hosts
 from ...progress import progress_bar
 
+Text = tuple[str, ...]
+"""A row's text, or the two texts of a pair."""
+
+UNPARSED, OVER_LONG = "unparsed", "over-long"
+
 
 class Copy(NamedTuple):
-    """`donor` is None unless another row gave words to this one. A `problem` rules it out."""
+    """An augmented copy of a row.
+
+    Attributes:
+        row: The number of its source row.
+        number: Which copy of that row it is.
+        donor: The row that gave words to it, if any did.
+        problem: Why it is rejected, if it is.
+        notes: Whether its source was `UNPARSED`, or `OVER_LONG` for a method's model.
+    """
 
     row: int
     number: int
-    texts: tuple[str, ...]
+    texts: Text
     labels: Float[np.ndarray, " class"]
     donor: int | None = None
     problem: str | None = None
+    notes: Sequence[str] = ()
+
+    def agrees(self, label: int) -> bool:
+        """Whether `label` is its likeliest label, or one of those that tie for that."""
+        return bool(self.labels[label] > self.labels.max() - 1e-6)
 
 
 def divide_copies(
@@ -40,8 +58,3 @@ def divide_copies(
         return copy._replace(texts=tuple(copy.texts), labels=np.array(copy.labels, np.float32))
 
     return hosts.divide(work, range(len(rows)), decode)
-
-
-def agrees(guess: int, labels: Float[np.ndarray, " class"]) -> bool:
-    """Whether a judge's guess is a copy's likeliest label, or one of those that tie for it."""
-    return bool(labels[guess] > labels.max() - 1e-6)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ from ...data.vocabulary import WordTokenizer, words_of
 from ...errors import UserError
 from ..generators.provider import ModelProvider, Texts
 from ..runtime.devices import Devices
-from .copy import Copy
+from .copy import OVER_LONG, UNPARSED, Copy
 
 _TOKENS = 8192  # For one device in one call.
 
@@ -117,6 +117,14 @@ def _copies(corpus: Corpus, batch: Batch) -> Iterator[Copy]:
             )
 
 
+class _Input(NamedTuple):
+    """Some input rows: their numbers, their tokens, and the `Copy.notes` of each."""
+
+    rows: Int[np.ndarray, " row"]
+    corpus: data.Corpus
+    notes: list[tuple[str, ...]]
+
+
 class EditStage:
     """Methods that edit a batch. They have a `parser` only if they start from the input rows."""
 
@@ -138,8 +146,7 @@ class EditStage:
         refuse_no_text(trial)
         self.needs_donor, self.needs_spans = trial.donor_tags is not None, trial.needs_spans
         self._fixed_words = self.theirs is not None and Need("synonyms") not in self.needs
-        self.unparsed = self.over_long = 0
-        self._held: tuple[np.ndarray, data.Corpus] | None = None
+        self._held: _Input | None = None
 
     def __call__(self, copies: Sequence[Copy]) -> Iterator[Copy]:
         rows, numbers = np.array([c.row for c in copies]), np.array([c.number for c in copies])
@@ -153,11 +160,9 @@ class EditStage:
             for made in augmenter(corpus, np.arange(len(rows)), numbers, rows):
                 yield copies[made.row]._replace(texts=made.texts, labels=made.labels)
         else:
-            names, corpus = self._input(rows)
-            for made in self._input_augmenter[1](
-                corpus, np.searchsorted(names, rows), numbers, names
-            ):
-                yield made._replace(row=int(names[made.row]))
+            (names, corpus, notes), (_, augmenter) = self._input(rows), self._input_augmenter
+            for made in augmenter(corpus, np.searchsorted(names, rows), numbers, names):
+                yield made._replace(row=int(names[made.row]), notes=notes[made.row])
 
     def load(self) -> None:
         for need in self.needs:
@@ -166,28 +171,30 @@ class EditStage:
         if self.parser is not None:
             self._input(np.arange(len(self.provider.rows)))
 
-    def _input(self, rows: Int[np.ndarray, " job"]) -> tuple[np.ndarray, data.Corpus]:
+    def _input(self, rows: Int[np.ndarray, " job"]) -> _Input:
         """Some input rows that include these, tokenised. A donor may be any, so it takes all."""
-        if self._held is None or not np.isin(rows, self._held[0]).all():
-            examples = self.provider.rows
-            names = np.arange(len(examples)) if self.needs_donor else np.unique(rows)
-            examples = examples.select(names)
-            assert self.parser is not None
-            parses = parse_examples(examples, self.parser) if self.needs_spans else None
-            corpus = data.encode(
-                examples.texts,
-                examples.probabilities,
-                self._input_augmenter[0],
-                parses=parses and map(self._counted, parses),
-                protect=self.protect,
-            )
-            self.over_long += int(np.sum(corpus.lengths > self._window))
-            self._held = names, corpus
-        return self._held
+        if self._held is not None and np.isin(rows, self._held.rows).all():
+            return self._held
+        assert self.parser is not None
+        names = np.arange(len(self.provider.rows)) if self.needs_donor else np.unique(rows)
+        examples, unparsed = self.provider.rows.select(names), np.zeros(len(names), bool)
 
-    def _counted(self, parses: tuple[data.Parse, ...]) -> tuple[data.Parse, ...]:
-        self.unparsed += any(parse.problem for parse in parses)
-        return parses
+        def parses(parser: data.ParserConfig) -> Iterator[tuple[data.Parse, ...]]:
+            for row, parsed in enumerate(parse_examples(examples, parser)):
+                unparsed[row] = any(parse.problem for parse in parsed)
+                yield parsed
+
+        corpus = data.encode(
+            examples.texts,
+            examples.probabilities,
+            self._input_augmenter[0],
+            parses=parses(self.parser) if self.needs_spans else None,
+            protect=self.protect,
+        )
+        flags = zip(unparsed, corpus.lengths > self._window, strict=True)
+        notes = [tuple(itertools.compress((UNPARSED, OVER_LONG), row)) for row in flags]
+        self._held = _Input(names, corpus, notes)
+        return self._held
 
     @functools.cached_property
     def _window(self) -> float:

@@ -31,6 +31,12 @@ class Devices:
         most = max(n for n in range(1, len(jax.local_devices()) + 1) if each % n == 0)
         return cls([device for host in _by_host() for device in host[:most]])
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Devices) and self.devices == other.devices
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.devices))
+
     def __len__(self) -> int:
         return len(self.devices)
 

@@ -5,7 +5,8 @@ import pytest
 
 import textgraft
 from textgraft import UserError, augment, configs, data, launch
-from textgraft.trainers.classifier.inputs import TrainingInputs
+from textgraft.trainers.classifier import judge
+from textgraft.trainers.classifier.inputs import TrainingInputs, count_copies
 from textgraft.trainers.generators import provider
 from textgraft.trainers.offline import edit, label_filter
 from textgraft.trainers.offline.copy import Copy
@@ -80,12 +81,12 @@ def test_a_mixing_method_trains(config, tmp_path, caplog, model, method):
 def test_a_judge_rules_out_the_copies_whose_words_belong_to_another_label(
     config, toy_model, monkeypatch
 ):
-    monkeypatch.setattr(label_filter, "_FEWEST_STEPS", 40)
+    monkeypatch.setattr(judge, "_FEWEST_STEPS", 40)
     settings = config("cnn", "eda_swap", generator__judge=toy_model)
     rows = data.load_splits(settings.data, 0).train
-    judge = label_filter.LabelFilter(inputs_of(settings).provider, toy_model)
+    stage = label_filter.LabelFilter(inputs_of(settings).provider, toy_model, judge.fit_judge)
     copies = [Copy(0, 0, texts, label) for texts in rows.texts[:2] for label in np.eye(2)]
-    assert [copy.problem is None for copy in judge(copies)] == [True, False, False, True]
+    assert [copy.problem is None for copy in stage(copies)] == [True, False, False, True]
 
     def reversing(self, copies):
         for copy in copies:
@@ -93,9 +94,10 @@ def test_a_judge_rules_out_the_copies_whose_words_belong_to_another_label(
             yield copy._replace(texts=(copy.texts[0] + " the",), labels=labels)
 
     monkeypatch.setattr(edit.EditStage, "__call__", reversing)
-    prepared = inputs_of(settings)
-    prepared.prepare()
-    assert prepared.copies == {"that the judge disagrees with": 10, "kept": 30}
+    assert count_copies(inputs_of(settings).copies) == {
+        "that the judge disagrees with": 10,
+        "kept": 30,
+    }
 
 
 def test_copies_for_another_vocabulary_are_made_once_and_take_turns(config, monkeypatch):

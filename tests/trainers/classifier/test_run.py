@@ -89,11 +89,16 @@ def test_a_run_that_is_interrupted_twice_ends_bit_for_bit_the_same(
 def test_test_is_scored_once_with_the_weights_that_dev_chose(config, tmp_path, monkeypatch):
     accuracies, calls = iter([0.5, 0.9, 0.7, 0.6, 0.123]), []
 
-    def scripted(self, model, corpus):
+    def recorded(self, model, corpus):
         calls.append((len(corpus), np.array(model.output.kernel[...])))
-        return {"accuracy": next(accuracies), "macro_f1": 0.0, "loss": 1.0, "rows": len(corpus)}
+        return np.zeros((len(corpus), 2))
 
-    monkeypatch.setattr(Evaluator, "__call__", scripted)
+    def scripted(logits, labels):
+        return {"accuracy": next(accuracies), "macro_f1": 0.0, "loss": 1.0, "rows": len(labels)}
+
+    monkeypatch.setattr(Evaluator, "logits", recorded)
+    for module in ("loop.evaluation", "classifier.run"):
+        monkeypatch.setattr(f"textgraft.trainers.{module}.scores", scripted)
     results = textgraft.train(config(), tmp_path)
     assert [rows for rows, _ in calls] == [10, 10, 10, 10, 14]
     assert [np.array_equal(weights, calls[-1][1]) for _, weights in calls[:4]] == [0, 1, 0, 0]
@@ -159,8 +164,8 @@ def test_a_loss_that_is_not_finite_stops_the_run_unsaved(config, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"train.batch_size": 6}, "does not divide among 4 devices"),
-        ({"train.accumulation": 4}, "a multiple of 16"),
+        ({"train.batch_size": 6, "train.accumulation": 4}, "does not divide among 1 devices"),
+        ({"train.accumulation": 16}, "a multiple of 16"),
         ({"model.max_length": 200}, "reads at most 128 tokens"),
         ({"augment.method": "treemix", "parser.backend": "trees"}, "Cannot read the tree file"),
     ],
@@ -171,6 +176,20 @@ def test_a_run_that_cannot_begin_says_why_and_leaves_its_workdir_free(
     with pytest.raises(UserError, match=message):
         textgraft.train(config(changes), tmp_path)
     assert not list(tmp_path.glob("[!.]*"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "used", "all_at"),
+    [({"train.batch_size": 6}, 3, 4), ({"train.accumulation": 4}, 2, 16)],
+)
+def test_a_batch_that_not_all_devices_can_share_trains_on_fewer_with_a_warning(
+    config, tmp_path, caplog, changes, used, all_at
+):
+    results = textgraft.train(
+        config(changes | {"train.steps": 1, "augment.method": "none"}), tmp_path
+    )
+    assert results["devices"] == f"{used} × cpu" and results["test"]["rows"] == 14
+    assert f"Only {used} of 4 devices" in caplog.text and f"multiple of {all_at} " in caplog.text
 
 
 def test_a_method_that_can_change_nothing_is_refused(config, tmp_path):

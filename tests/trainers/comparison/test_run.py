@@ -14,6 +14,7 @@ import pytest
 
 from textgraft import UserError, data, launch
 from textgraft.trainers.comparison import cells, tables
+from textgraft.trainers.comparison import run as comparison
 from textgraft.trainers.comparison.plan import Arm
 from textgraft.trainers.generators.provider import ModelProvider
 from textgraft.trainers.loop import step
@@ -44,11 +45,14 @@ def finished(command, tmp_path_factory):
     """A comparison, and what each of its cells was seen to do."""
     workdir, seen, compiled = tmp_path_factory.mktemp("comparison"), {}, collections.Counter()
 
+    running = []
+
     def now():
-        return list(seen.values())[-1] if seen else SimpleNamespace(texts=set())
+        return running[-1] if running else SimpleNamespace(texts=set())
 
     def start(runner, arm, trial):
         seen[arm.name, trial.seed] = SimpleNamespace(splits=trial.splits, texts=set(), updates=[])
+        running.append(seen[arm.name, trial.seed])
 
     def update(train_step, state, packed):
         if train_step.objective.__class__.__name__ == "ClassificationLoss":
@@ -63,6 +67,7 @@ def finished(command, tmp_path_factory):
 
     spies = [
         (cells.CellRunner, "run", start),
+        (comparison, "fidelity", lambda *_: running.clear()),  # Its judge belongs to no cell.
         (step.TrainStep, "update", update),
         (step, "_update", traced),
         (ModelProvider, "__post_init__", lambda self: now().texts.update(self.rows.texts)),
@@ -72,7 +77,9 @@ def finished(command, tmp_path_factory):
         for owner, name, spy in spies:
             real = getattr(owner, name)
             patch.setattr(owner, name, lambda *a, spy=spy, real=real: (spy(*a), real(*a))[1])
+        step._shared_update.cache_clear()
         assert launch.main([*command, f"--workdir={workdir}"]) == 0
+        step._shared_update.cache_clear()
     return SimpleNamespace(workdir=workdir, seen=seen, compiled=compiled, results=results(workdir))
 
 
@@ -87,7 +94,7 @@ def again(command, finished, tmp_path, monkeypatch):
         def pretend(runner, arm, trial):
             fault(arm.name, trial.seed)
             ran.append((arm.name, trial.seed))
-            like = "frozen" if arm.frozen else "none"
+            like = "frozen" if arm.learner == "frozen" else "none"
             return json.loads((workdir / "methods" / like / "seed0.json").read_text())
 
         monkeypatch.setattr(cells.CellRunner, "run", pretend)
@@ -151,11 +158,11 @@ def test_the_results_are_the_means_of_the_cells(finished):
 def test_the_recommended_command_trains_what_the_first_cell_did(again, monkeypatch):
     monkeypatch.setattr("textgraft.trainers.comparison.summary.choose", lambda *_: "randmix")
     assert again() == (0, [])
-    monkeypatch.setattr("textgraft.trainers.runtime.devices._by_host", lambda: [jax.devices()[:2]])
     name, command = results(again.workdir)["recommended"].values()
     assert launch.main(shlex.split(command)[1:]) == 0
     trained = results(again.workdir / "recommended" / name)
     cell = json.loads((again.workdir / "methods" / name / "seed0.json").read_text())
+    assert trained["devices"] == "2 × cpu"  # Of four, since a batch has two rows.
     assert trained["test"] == pytest.approx(cell["test"], abs=1e-5)
     for ours, theirs in zip(trained["history"], cell["history"], strict=True):
         assert ours == pytest.approx(theirs, abs=1e-5)

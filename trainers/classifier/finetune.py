@@ -1,0 +1,142 @@
+"""The learner `finetune`: trains all weights of a pretrained encoder, or of a CNN or an LSTM."""
+
+import dataclasses
+import json
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+from flax import nnx
+
+from ... import data
+from ...configs.schema import ModelConfig
+from ...data.vocabulary import WordTokenizer
+from ...models import load_classifier
+from ...models.encoders.load import Pretrained
+from ...models.encoders.save import save_classifier
+from ...models.hf.weights import read_tensors
+from ...models.word_level.classifiers import WORD_CLASSIFIERS
+from ..loop.evaluation import Evaluator, encode_for_inference
+from ..loop.loop import Loop
+from ..loop.objectives import ClassificationLoss
+from ..loop.state import Store, copied
+from ..loop.step import on_host
+from ..offline.copy import Text
+from ..runtime.devices import Devices
+from ..workdir.checkpoints import by_path
+from .inputs import TrainingInputs
+from .learner import Fit, Logits, in_chunks
+
+log = logging.getLogger(__name__)
+
+_FEW_STEPS = 50
+_WEIGHTS = "model.safetensors"
+
+
+@dataclasses.dataclass(frozen=True)
+class FineTuned:
+    """An encoder is saved as a Hugging Face classifier, with the files of `config.name`."""
+
+    network: Any
+    tokenizer: data.Tokenizer
+    classes: Sequence[str]
+    config: ModelConfig
+
+    def logits(self, rows: Sequence[Text]) -> Logits:
+        devices, limit = Devices(), self.config.max_length
+        network, evaluator = devices.replicate(self.network), Evaluator(devices)
+
+        def compute(chunk: Sequence[Text]) -> tuple[Logits, int]:
+            corpus = encode_for_inference(chunk, self.tokenizer, limit)
+            return evaluator.logits(network, corpus), sum(row.cut for row in corpus.rows)
+
+        return in_chunks(compute, rows, limit)
+
+    def save(self, folder: Path) -> Mapping[str, Any]:
+        name, limit = self.config.name, self.config.max_length
+        if name not in WORD_CLASSIFIERS:
+            save_classifier(folder, self.network, Pretrained(name), self.classes, limit)
+            return {}
+        safetensors.numpy.save_file(by_path(jax.device_get(self.network)), folder / _WEIGHTS)
+        if isinstance(self.tokenizer, WordTokenizer):
+            return {"network": name, "words": self.tokenizer.written}
+        self.tokenizer.backend.save(str(folder / "tokenizer.json"))
+        (folder / "config.json").write_text(json.dumps({"model_type": name}))
+        return {"network": name}
+
+
+def load(folder: Path, record: Mapping[str, Any]) -> FineTuned:
+    config = ModelConfig(name=record.get("network", str(folder)), max_length=record["max_length"])
+    words, classes = record.get("words"), record["classes"]
+    tokenizer = WordTokenizer.of(words) if words else data.load_tokenizer(str(folder))
+    if not (kind := WORD_CLASSIFIERS.get(config.name)):
+        return FineTuned(load_classifier(config.name), tokenizer, classes, config)
+    abstract = nnx.eval_shape(lambda: kind(len(tokenizer), len(classes), 0.0, nnx.Rngs(0)))
+    weights = jax.device_put(read_tensors(folder / _WEIGHTS, list(by_path(abstract))))
+    network = jax.tree.unflatten(jax.tree.structure(abstract), weights)
+    return FineTuned(network, tokenizer, classes, config)
+
+
+def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
+    began, config, classes = time.monotonic(), inputs.config, inputs.rows.classes
+    augmentation, loader = inputs.prepare()
+    corpus, settings = loader.corpus, config.train
+    if dev is None:  # One evaluation, at the end, so that the last weights are the best.
+        dev = inputs.rows.select(np.arange(min(len(inputs.rows), settings.batch_size)))
+        settings = dataclasses.replace(settings, eval_every=settings.updates(loader.rows))
+    held = inputs.encode("dev", dev.texts, dev.probabilities, corpus.tokenizer)
+    held = dataclasses.replace(held, width=config.model.max_length)
+
+    objective = ClassificationLoss(augmentation, config.augment.gamma)
+    loop = Loop(objective, loader, settings, config.seed)
+    evaluate = Evaluator(loop.devices)
+
+    def new_network() -> Any:
+        return _new_network(inputs, len(corpus.tokenizer))
+
+    if settings.steps is None and loop.steps < _FEW_STEPS:
+        log.warning(
+            f"With {loader.rows} rows this config makes only {loop.steps} updates, too few to "
+            "learn much. Consider --config.train.steps=200."
+        )
+    if store.workdir and not store.finished():  # A run with no workdir is one of many.
+        if config.augment.show:
+            _show(loop, lambda: loop.devices.replicate(new_network()), classes, config.augment.show)
+        rows = f"{loader.rows} rows, on {loop.devices}"
+        log.info(f"{config.model.name}: {loop.steps} updates on {rows}.")
+    preparing = time.monotonic() - began
+    network, progress = loop.run(new_network, lambda network: evaluate(network, held), store)
+    model = FineTuned(network, corpus.tokenizer, classes, config.model)
+    cut = sum(row.cut for row in corpus.rows[: loader.rows])
+    return Fit(model, progress, loop.devices, cut, preparing)
+
+
+def _new_network(inputs: TrainingInputs, pieces: int) -> Any:
+    model, seed, classes = inputs.config.model, inputs.config.seed, len(inputs.rows.classes)
+    if (pretrained := inputs.pretrained) is None:
+        rate = 0.4 if model.dropout is None else model.dropout
+        return WORD_CLASSIFIERS[model.name](pieces, classes, rate, nnx.Rngs(seed))
+    encoder = copied(inputs.shared.encoder(pretrained)) if inputs.shared else None
+    return pretrained.classifier(None if model.keep_head else classes, seed, encoder)
+
+
+def _show(loop: Loop, network: Callable[[], Any], classes: tuple[str, ...], count: int) -> None:
+    """Prints some of the rows that the first step changes, as it will see them."""
+    (packed,) = loop.train_step.prepare(loop.loader, [0], network)
+    batch, corpus = on_host(packed.rows.batch), loop.loader.corpus
+    texts = data.render(corpus, batch)
+
+    def line(row: str | tuple[str, ...], label: np.ndarray) -> str:
+        text = " ".join((row if isinstance(row, str) else " | ".join(row)).split())
+        shares = ", ".join(f"{classes[i]} {label[i]:.2f}" for i in np.flatnonzero(label))
+        return f"{text[:300]}{'…' * (len(text) > 300)}  [{shares}]"
+
+    originals = [line(corpus.texts[row], corpus.labels[row]) for row in batch.row]
+    pairs = zip(originals, map(line, texts, batch.labels), strict=True)
+    for original, augmented in [pair for pair in pairs if pair[0] != pair[1]][:count]:
+        log.info(f"  original:  {original}\n  augmented: {augmented}\n")
