@@ -1,13 +1,11 @@
 """Orbax checkpoints: the latest state to resume from, and the weights that dev selected."""
 
+import asyncio
 import contextlib
 import json
 import logging
-import shutil
-import sys
-import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,7 +24,6 @@ PyTree = Any
 Result = TypeVar("Result")
 
 _CHECKSUM = "crc32"
-_SETTLING = 2  # Seconds for the writes of a failed save to land, or they would outlive the sweep.
 
 
 class Checkpoints:
@@ -37,27 +34,11 @@ class Checkpoints:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
-        # A save blocks, so its arrays need no protective copy; and weights hardly compress.
-        in_place = ocp.type_handlers.create_type_handler_registry(
-            (np.ndarray, ocp.type_handlers.NumpyHandler(deepcopy_host_arrays=False)),
-            (jax.Array, ocp.type_handlers.ArrayHandler()),
-        )
-        me = jax.process_index()  # Orbax would otherwise wait for every other host.
-        alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
-        arrays = ocp.PyTreeCheckpointHandler(
-            use_compression=False, type_handler_registry=in_place, multiprocessing_options=alone
-        )
-        items = ocp.handlers.create_default_handler_registry(
-            arrays=arrays, notes=ocp.JsonCheckpointHandler(multiprocessing_options=alone)
-        )
-        handler = ocp.CompositeCheckpointHandler(
-            handler_registry=items, composite_options=ocp.CompositeOptions(alone)
-        )
-        self.checkpointer = ocp.Checkpointer(handler, multiprocessing_options=alone)
 
     @hosts.on_first
     def steps(self) -> list[int]:
-        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdigit())
+        with self._manager() as manager:
+            return sorted(manager.all_steps())
 
     @hosts.on_first
     def save(self, step: int, arrays: PyTree, notes: dict[str, Any] | None = None) -> None:
@@ -68,13 +49,14 @@ class Checkpoints:
             notes=ocp.args.JsonSave({**notes, _CHECKSUM: _checksum(named, notes)}),
         )
         try:
-            with needing_room(self.folder / str(step)), _failing_quietly():
-                self.checkpointer.save(self.folder / str(step), args=items, force=True)
+            with needing_room(self.folder / str(step)), self._manager() as manager:
+                if step in manager.all_steps():  # It was found damaged, and has been trained again.
+                    manager.delete(step)
+                self.folder.mkdir(exist_ok=True)
+                manager.save(step, args=items, force=True)
         except Exception:
-            time.sleep(_SETTLING)
+            self.keep(*self.steps())  # Frees the room that the failed save took.
             raise
-        finally:
-            self._sweep()
         del named, items
         release_memory()
 
@@ -83,20 +65,6 @@ class Checkpoints:
         leaves, structure = jax.tree.flatten(like)
         arrays = hosts.arrays_of_first(lambda: self._read(step, by_path(like)), leaves)
         return jax.tree.unflatten(structure, [jax.device_put(arrays.pop(0)) for _ in leaves])
-
-    def _read(self, step: int, names: Iterable[str]) -> list[np.ndarray]:
-        path, items = self.folder / str(step), ocp.args.Composite(arrays=ocp.args.PyTreeRestore())
-        try:
-            with _failing_quietly():
-                stored = self.checkpointer.restore(path, args=items)["arrays"]
-            notes = self._notes(step)
-        except (MemoryError, PermissionError):
-            raise
-        except Exception as error:  # Orbax raises nothing narrower.
-            raise Damaged(f"The checkpoint {path} is damaged: it cannot be read.") from error
-        if (checksum := notes.pop(_CHECKSUM, None)) and checksum != _checksum(stored, notes):
-            raise Damaged(f"The checkpoint {path} is damaged: its checksum differs.")
-        return [stored[name] for name in names]
 
     def newest(self, read: Callable[[int], Result]) -> Result:
         """`read(step)` for the latest step at which it meets no damage."""
@@ -113,28 +81,90 @@ class Checkpoints:
 
     @hosts.on_first
     def notes(self, step: int) -> dict[str, Any]:
-        return {name: note for name, note in self._notes(step).items() if name != _CHECKSUM}
+        notes = self._items(step, notes=ocp.args.JsonRestore())["notes"]
+        return {name: note for name, note in notes.items() if name != _CHECKSUM}
 
     @hosts.on_first
     def keep(self, *steps: int) -> None:
-        """Deletes all other checkpoints."""
-        self._sweep()
-        for step in set(self.steps()) - set(steps):
-            # Renamed first, so that a half-deleted folder is never taken for a checkpoint.
-            shutil.rmtree((self.folder / str(step)).rename(self.folder / f"{step}.deleted"))
+        """Deletes all other checkpoints, and whatever an interrupted save left behind."""
+        if self.folder.exists():
+            with self._manager(cleanup_tmp_directories=True) as manager:
+                for step in set(manager.all_steps()) - set(steps):
+                    manager.delete(step)
 
-    def _sweep(self) -> None:
-        """Deletes what an interrupted save or deletion left behind."""
-        for path in self.folder.glob("[0-9]*.*"):
-            shutil.rmtree(path, ignore_errors=True)
+    def _read(self, step: int, names: Iterable[str]) -> list[np.ndarray]:
+        items = self._items(step, arrays=ocp.args.PyTreeRestore(), notes=ocp.args.JsonRestore())
+        arrays, notes, path = items["arrays"], dict(items["notes"]), self.folder / str(step)
+        if (checksum := notes.pop(_CHECKSUM, None)) and checksum != _checksum(arrays, notes):
+            raise Damaged(f"The checkpoint {path} is damaged: its checksum differs.")
+        if missing := [name for name in names if name not in arrays]:
+            raise Damaged(f"The checkpoint {path} is damaged: it lacks {missing[0]}.")
+        return [arrays[name] for name in names]
 
-    def _notes(self, step: int) -> dict[str, Any]:
-        return dict(json.loads((self.folder / str(step) / "notes" / "metadata").read_bytes()))
+    def _items(self, step: int, **wanted: Any) -> Any:
+        try:
+            with self._manager() as manager:
+                return manager.restore(step, args=ocp.args.Composite(**wanted))
+        except (MemoryError, PermissionError):
+            raise
+        except Exception as error:  # Orbax raises nothing narrower.
+            path = self.folder / str(step)
+            raise Damaged(f"The checkpoint {path} is damaged: it cannot be read.") from error
+
+    @contextlib.contextmanager
+    def _manager(self, **options: Any) -> Iterator[ocp.CheckpointManager]:
+        """It is opened anew for each task, since a manager lists its folder only once."""
+        me = jax.process_index()  # Orbax would otherwise wait for every other host.
+        alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
+        # A save blocks, so its arrays need no protective copy; and weights hardly compress.
+        types = ocp.type_handlers.create_type_handler_registry(
+            (np.ndarray, _PatientHandler(deepcopy_host_arrays=False)),
+            (jax.Array, ocp.type_handlers.ArrayHandler()),
+        )
+        handlers = {
+            "arrays": ocp.PyTreeCheckpointHandler(
+                use_compression=False, type_handler_registry=types, multiprocessing_options=alone
+            ),
+            "notes": ocp.JsonCheckpointHandler(multiprocessing_options=alone),
+        }
+        settings = ocp.CheckpointManagerOptions(
+            create=False,
+            enable_async_checkpointing=False,
+            lightweight_initialize=True,
+            multiprocessing_options=alone,
+            **options,
+        )
+        with (
+            _without_error_logs(),
+            ocp.CheckpointManager(self.folder, options=settings, item_handlers=handlers) as manager,
+        ):
+            yield manager
+
+
+class _PatientHandler(ocp.type_handlers.NumpyHandler):
+    """When one array fails, it waits for the others before it raises the error.
+
+    Orbax's handler abandons them. They then print a traceback each, and write into a folder that
+    has been cleaned up.
+    """
+
+    async def _background_serialize(self, *args: Any, **options: Any) -> None:
+        before = asyncio.all_tasks()
+        try:
+            await super()._background_serialize(*args, **options)
+        finally:
+            await asyncio.gather(*asyncio.all_tasks() - before, return_exceptions=True)
+
+    async def deserialize(self, infos: Sequence[Any], args: Any = None) -> list[np.ndarray]:
+        read = super().deserialize
+        tasks = [asyncio.create_task(read([x], args and [args[i]])) for i, x in enumerate(infos)]
+        await asyncio.gather(*tasks, return_exceptions=True)
+        return [task.result()[0] for task in tasks]
 
 
 @contextlib.contextmanager
-def _failing_quietly() -> Iterator[None]:
-    """Orbax logs an error before it raises it, and each array that it abandons prints one later."""
+def _without_error_logs() -> Iterator[None]:
+    """Orbax logs an error, with its traceback, before it raises it."""
 
     def below_error(record: logging.LogRecord) -> bool:
         return record.levelno < logging.ERROR
@@ -142,12 +172,6 @@ def _failing_quietly() -> Iterator[None]:
     logging.getLogger("absl").addFilter(below_error)
     try:
         yield
-    except Exception:
-        hook = sys.unraisablehook
-        sys.unraisablehook = lambda lost: (
-            None if str(lost.exc_value) == "Event loop is closed" else hook(lost)
-        )
-        raise
     finally:
         logging.getLogger("absl").removeFilter(below_error)
 
