@@ -1,10 +1,12 @@
-"""The built-in parser's F1 on the held-out genres, as the treebank has them and as raw text."""
+"""The built-in parser's F1 on the held-out genres, also as raw text, and on MCTB's forum posts."""
 
 import argparse
+import os
+from pathlib import Path
 
 from textgraft import configs
 from textgraft.data.parsing.builtin import BuiltinParser
-from textgraft.data.parsing.treebank import load_treebank
+from textgraft.data.parsing.treebank import load_treebank, read_documents
 from textgraft.trainers.parser import score_parser
 from textgraft.trainers.runtime.memory import tune_process
 
@@ -22,6 +24,9 @@ def main() -> None:
     ]
     scores = score_parser(parser, bank.test)
     scores["all, no final stop, compounds whole"] = score_parser(parser, {"raw": raw})["raw"]
+    forum = Path(os.environ["TEXTGRAFT_DATA"], "treebanks", "mctb", "forum.txt")
+    posts = [sentence for document in read_documents(forum) for sentence in document]
+    scores["mctb/forum, out of domain"] = score_parser(parser, {"forum": posts})["forum"]
     print(f"{'':36}{'sentences':>10}{'F1':>7}{'precision':>10}{'recall':>7}{'labelled F1':>12}")
     for name, score in scores.items():
         f1, precision, recall, labelled = (

@@ -310,3 +310,21 @@ class ParserTrainingConfig:
 
 
 Experiment = Config | ScanConfig | ParserTrainingConfig
+
+
+_FIRST_FIELDS = {
+    TrainConfig: """batch_size epochs repeats steps learning_rate warmup warmup_steps decay patience
+        weight_decay clip_norm accumulation eval_every checkpoint_every""",
+    GeneratorConfig: """name batch_size epochs steps learning_rate text pretraining_epochs hidden
+        copies wordnet back endpoint endpoint_model max_requests judge""",
+}
+"""The fields that the first release hashed into its cache keys. Never add to these."""
+
+
+def for_cache_key(config: TrainConfig | GeneratorConfig) -> dict[str, Any]:
+    """The config's fields. A newer one is left out at its default, so that old caches still hit."""
+    kind = TrainConfig if isinstance(config, TrainConfig) else GeneratorConfig
+    first, values, default = _FIRST_FIELDS[kind].split(), *map(dataclasses.asdict, (config, kind()))
+    return {
+        name: value for name, value in values.items() if name in first or value != default.get(name)
+    }

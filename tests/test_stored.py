@@ -1,24 +1,46 @@
-"""What each format version stored still opens. tests/support/store_run.py wrote those folders."""
+"""What each format version stored still opens. tests/support/store_*.py wrote those folders."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import store_caches
 from store_run import COMPARE, FROZEN, SETTINGS
 
 import textgraft
-from textgraft import configs, launch
+from textgraft import configs, launch, models
+from textgraft.models.decoders.generate import TextGenerator
 from textgraft.trainers.comparison.cells import CellRunner
+from textgraft.trainers.loop.step import TrainStep
+from textgraft.trainers.offline.pipeline import Pipeline
 from textgraft.trainers.workdir.records import FORMAT
+
+STORED = Path(__file__).parent / "stored"
+RECORDED = [
+    *(getattr(configs, name) for name in configs.__all__ if name.endswith("Config")),
+    models.Architecture,
+]
+
+
+@pytest.fixture(params=["as released", "with new fields"])
+def release(request, monkeypatch):
+    """A later release may give any config, and the architecture, a field with any default."""
+    for kind in RECORDED if request.param == "with new fields" else ():
+        added = dataclasses.make_dataclass(
+            "Added", [("added", int, dataclasses.field(default=7, init=False))]
+        )
+        monkeypatch.setitem(kind.__dataclass_fields__, "added", added.__dataclass_fields__["added"])
+        monkeypatch.setattr(kind, "added", 7, raising=False)
+        assert dataclasses.asdict(kind())["added"] == 7
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
-def results(request, tmp_path, monkeypatch):
+def results(request, release, tmp_path, monkeypatch):
     """Works in a copy of the version's folder."""
-    stored = Path(__file__).parent / "stored" / f"format{request.param}"
-    monkeypatch.chdir(shutil.copytree(stored, tmp_path / "copy"))
+    monkeypatch.chdir(shutil.copytree(STORED / f"format{request.param}", tmp_path / "copy"))
     monkeypatch.setenv("TEXTGRAFT_CACHE", "cache")
     return json.loads(Path("finished/results.json").read_text())
 
@@ -60,3 +82,59 @@ def test_a_comparison_is_reported_again_from_its_cells(monkeypatch):
     for name, method in methods.items():
         for key in ("accuracies", "curve", "edits", "fidelity", "tokens"):
             assert method[key] == stored[name][key]
+
+
+@pytest.fixture
+def caches(release, tmp_path, monkeypatch):
+    for name in ("format1", "format1_caches"):
+        shutil.copytree(STORED / name, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TEXTGRAFT_CACHE", "caches")
+
+
+@pytest.mark.usefixtures("caches")
+@pytest.mark.parametrize(
+    ("workdir", "settings"), [("judged", store_caches.JUDGED), ("drafted", store_caches.DRAFTED)]
+)
+def test_stored_copies_and_drafts_are_not_made_again(monkeypatch, workdir, settings):
+    config, stored = (
+        configs.load("frozen", settings),
+        json.loads(Path(workdir, "results.json").read_text()),
+    )
+    assert textgraft.train(config, workdir) == stored
+    monkeypatch.delattr(TrainStep, "update")
+    monkeypatch.delattr(TextGenerator, "write")
+    with monkeypatch.context() as patch:
+        patch.delattr(Pipeline, "__call__")
+        from_copies = textgraft.train(config, "from_copies")
+    shutil.rmtree("caches/copies")
+    for again in (from_copies, textgraft.train(config, "from_generators")):
+        assert again["copies"] == stored["copies"]
+        assert again["test"] == pytest.approx(stored["test"], abs=1e-4)
+
+
+@pytest.mark.usefixtures("caches")
+def test_a_stored_judge_and_paid_replies_give_the_same_rows(monkeypatch):
+    monkeypatch.delattr(TrainStep, "update")
+    shutil.rmtree("caches/drafts")
+    rows = {"judged": store_caches.judged_rows(), "paid": store_caches.paid_rows(0)}
+    assert rows == json.loads(Path("rows.json").read_text()) and len(rows["paid"]) == 6
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("caches")
+def test_a_stopped_scan_run_resumes(caplog):
+    with caplog.at_level("INFO", "textgraft"):
+        results = textgraft.train(configs.load("baseline_scan_jump", store_caches.SCAN), "scan")
+    assert "Resuming from step 1 of 2" in caplog.text
+    stored, new = (dev["loss"] for dev in results["history"])
+    assert new < stored == pytest.approx(3.027, abs=1e-3)
+
+
+@pytest.mark.usefixtures("results")
+@pytest.mark.parametrize("release", ["with new fields"], indirect=True)
+def test_a_new_field_that_is_set_makes_a_different_run():
+    config = configs.load("baseline_sst2", SETTINGS)
+    object.__setattr__(config.train, "added", 8)
+    with pytest.raises(textgraft.UserError, match=r"train\.added: 7 there, 8 now"):
+        textgraft.train(config, "finished")

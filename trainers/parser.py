@@ -1,6 +1,5 @@
 """Trains the built-in parser's head on a bracketed treebank, and scores parsers."""
 
-import dataclasses
 import functools
 import hashlib
 import logging
@@ -21,7 +20,7 @@ from ..data.parsing.features import MAX_PIECES, Featuriser, Vectors, buckets, st
 from ..data.parsing.parse import Span
 from ..data.parsing.treebank import Sentence, Treebank, load_treebank
 from ..errors import UserError
-from ..models.parser.span_head import HeadShape, SpanHead, save_head
+from ..models.parser.span_head import HeadShape, SpanHead, load_head, save_head
 from ..progress import progress_bar
 from ..storage import replacing
 from .loop.optimiser import schedule
@@ -35,33 +34,28 @@ _MAX_WORDS = 62  # The chart's cost is cubic, and the few longer sentences teach
 
 def train_parser(config: ParserTrainingConfig, workdir: Path) -> dict[str, Any]:
     """Trains a head, or resumes doing so. Leaves parser.safetensors and results.json."""
-    bank = load_treebank(config.treebank)
-    run = {
-        "kind": "parser",
-        "config": dataclasses.asdict(config),
-        "trees": hashlib.sha256(repr(bank).encode()).hexdigest(),
-    }
-    with records.claim(workdir):
-        records.refuse_another_run(workdir, run, harmless=["config.description"])
-        if results := records.read_json(workdir / "results.json"):
-            return results
-        featuriser = Featuriser(config.encoder, config.depth)
-        records.write_json(workdir / "run.json", run)
+    bank, weights = load_treebank(config.treebank), workdir / "parser.safetensors"
+    trees = hashlib.sha256(repr(bank).encode()).hexdigest()
+    run = records.Run.of("parser", config, ["treebank.ignore"], trees=trees)
 
-        weights = workdir / "parser.safetensors"
+    def finish() -> dict[str, Any]:
+        featuriser = Featuriser(config.encoder, config.depth)
+        records.write_json(workdir / "run.json", run.record)
         head = _fit(config, bank, featuriser, workdir)
         with replacing(weights) as scratch:
             save_head(head, scratch)
-
         parser = BuiltinParser(weights)
-        results = {
+        return {
             "dev": score_parser(parser, {"dev": bank.dev})["all"],
             **({"test": score_parser(parser, bank.test)} if bank.test else {}),
             "train_sentences": len(bank.train),
-            "config": run["config"],
+            "config": run.record["config"],
             "versions": records.versions(),
         }
-        return records.write_json(workdir / "results.json", results)
+
+    return records.run_once(
+        workdir, run, finish, lambda: weights.exists() and bool(load_head(weights))
+    )
 
 
 def score_parser(

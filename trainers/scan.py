@@ -68,10 +68,8 @@ def _ids(command: str) -> tuple[list[int], list[int]]:
 
 
 def train_scan(config: ScanConfig, workdir: Path) -> dict[str, Any]:
-    run = {"kind": "scan", "config": dataclasses.asdict(config)}
-    harmless = ["config.description", "config.train.checkpoint_every"]
-    defaults = {"config": dataclasses.asdict(ScanConfig())}
-    return records.run_once(workdir, run, lambda: _run(config, workdir, run), harmless, defaults)
+    run = records.Run.of("scan", config, ["train.checkpoint_every"])
+    return records.run_once(workdir, run, lambda: _run(config, workdir, run.record))
 
 
 def _run(config: ScanConfig, workdir: Path, run: dict[str, Any]) -> dict[str, Any]:

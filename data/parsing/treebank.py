@@ -25,12 +25,14 @@ class TreebankConfig:
         path: A file of bracketed trees, or a folder of them; also looked for in $TEXTGRAFT_DATA.
         test: Patterns of the files that are held out as the test set.
         silver: Patterns of the files that a parser wrote. They are trained on and never scored.
+        ignore: Patterns of the files that are not read at all. They need not match any.
         dev_fraction: The share of the other trees that is held out as dev, in whole documents.
     """
 
     path: str = "treebanks"
     test: tuple[str, ...] = ()
     silver: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
     dev_fraction: float = 0.04
 
 
@@ -87,7 +89,9 @@ def load_treebank(config: TreebankConfig) -> Treebank:
     bank = Treebank([], [], {})
     gold: dict[str, list[Sentence]] = {}
     for name, path in files.items():
-        for number, document in enumerate(_read_documents(path)):
+        if matches(name, config.ignore):
+            continue
+        for number, document in enumerate(read_documents(path)):
             if matches(name, config.test):
                 bank.test.setdefault(name, []).extend(document)
             elif matches(name, config.silver):
@@ -126,7 +130,7 @@ def _find_files(location: str) -> dict[str, Path]:
     return files
 
 
-def _read_documents(path: Path) -> list[list[Sentence]]:
+def read_documents(path: Path) -> list[list[Sentence]]:
     """A file's sentences by document, as `NAME.docs.tsv` beside it gives their first lines."""
     try:
         trees = [tree for tree in read_trees(path.read_text("utf-8-sig")) if tree.leaves]

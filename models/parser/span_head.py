@@ -18,7 +18,7 @@ import safetensors.numpy
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ...errors import UserError
+from ...errors import Damaged, UserError
 from ..layers.blocks import dropout, gelu, split
 from ..layers.lstm import LSTM
 from . import chart
@@ -144,5 +144,5 @@ def load_head(path: Path) -> SpanHead:
                 tensor = file.get_tensor(".".join(map(str, name)))
                 value.set_value(jax.device_put(tensor.astype(np.float32)))
     except (OSError, KeyError, safetensors.SafetensorError) as error:
-        raise UserError(f"{path} does not hold a textgraft parser's weights: {error}.") from error
+        raise Damaged(f"{path} does not hold a textgraft parser's weights: {error}.") from error
     return head

@@ -49,6 +49,9 @@ def test_a_head_retrains_on_any_treebank_resumes_and_parses(toy_model, tmp_path,
     assert saved == [1, 2, 3, 4, 5, 6]
     assert results["test"]["test"]["labelled_f1"] == 1
 
+    (tmp_path / "run" / "parser.safetensors").write_bytes(b"")
+    assert textgraft.train(config, tmp_path / "run") == results and len(saved) == 6
+
     retrained = data.ParserConfig(path=str(tmp_path / "run" / "parser.safetensors"))
     (parse,) = data.parse_texts(["the good film was the plot"], retrained)
     assert parse.spans == [(0, 6, "S"), (0, 3, "NP"), (3, 6, "VP"), (4, 6, "NP")]

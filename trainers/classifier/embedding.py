@@ -31,6 +31,7 @@ class Embedder:
 
     def __init__(self, pretrained: Pretrained, max_length: int, remember: bool = False) -> None:
         self.pretrained, self.max_length, self.seconds_saved = pretrained, max_length, 0.0
+        self._tokenizer = pretrained.tokenizer
         self._encoder = Devices().replicate(SentenceEncoder(pretrained.encoder()))
         self._known: dict[Text, Embedded] | None = {} if remember else None
 
@@ -46,7 +47,7 @@ class Embedder:
     def _embed(self, rows: Sequence[Text]) -> Embedded:
         """The texts of a pair are embedded apart, and give [u, v, |u - v|, u·v] (InferSent)."""
         began, texts = time.monotonic(), [text for row in rows for text in row]
-        corpus = encode_for_inference(texts, self.pretrained.tokenizer, self.max_length)
+        corpus = encode_for_inference(texts, self._tokenizer, self.max_length)
         vectors = Evaluator(Devices()).logits(self._encoder, corpus)
         if len(rows[0]) == 2:
             u, v = vectors[::2], vectors[1::2]

@@ -7,28 +7,35 @@ from typing import Any
 from ... import data
 from ...augment import registry
 from ...configs.learners import FINETUNE, FROZEN
-from ...configs.schema import Config
 from ...models.hf.hub import model_digest
 from ...storage import digest
+from ..workdir.records import Run
 from .inputs import TrainingInputs
 
 
-def describe_run(splits: data.Splits, inputs: TrainingInputs) -> dict[str, Any]:
-    """The config with every option spelt out, and digests of what its names stand for."""
-    config = inputs.config
-    settings = dataclasses.asdict(config)
-    settings["learner"] = config.learner_name
-    settings["model"]["frozen"] = config.learner_name == FROZEN
-    settings["augment"]["options"] = dict(inputs.calls)
-    settings["model"]["dtype"] = config.model.precision
-    return {
-        "kind": "classifier",
-        "config": settings,
-        "classes": splits.train.classes,
-        "data": describe_data(vars(splits)),
-        "model": _describe_model(inputs),
+def describe_run(splits: data.Splits, inputs: TrainingInputs) -> Run:
+    """The config with every default spelt out, and digests of what its names stand for."""
+    config, frozen = inputs.config, inputs.config.learner_name == FROZEN
+    spelt = dataclasses.replace(
+        config,
+        learner=config.learner_name,
+        model=dataclasses.replace(config.model, dtype=config.model.precision, frozen=frozen),
+        augment=dataclasses.replace(config.augment, options=dict(inputs.calls)),
+    )
+    run = Run.of(
+        "classifier",
+        spelt,
+        _harmless_keys(inputs),
+        classes=splits.train.classes,
+        data=describe_data(vars(splits)),
+        model=_describe_model(inputs),
         **inputs.identity(),
-    }
+    )
+    defaults = run.defaults["config"]
+    defaults["augment"]["options"] = dict(registry.calls(config.augment.method, {}))
+    # The first release recorded only `model.frozen`, which is compared too.
+    defaults["learner"] = FROZEN if frozen else FINETUNE
+    return run._replace(defaults={"config": defaults, "ahead": []})
 
 
 def describe_data(splits: Mapping[str, data.Examples | None]) -> dict[str, Any]:
@@ -38,18 +45,9 @@ def describe_data(splits: Mapping[str, data.Examples | None]) -> dict[str, Any]:
     }
 
 
-def defaults(config: Config) -> dict[str, Any]:
-    """What to assume of a setting or an option that did not exist when a workdir was begun."""
-    settings = dataclasses.asdict(Config())
-    # The first release recorded only `model.frozen`, which is compared too.
-    settings["learner"] = FROZEN if config.learner_name == FROZEN else FINETUNE
-    settings["augment"]["options"] = dict(registry.calls(config.augment.method, {}))
-    return {"config": settings, "ahead": []}
-
-
-def harmless_keys(inputs: TrainingInputs) -> list[str]:
-    """The keys that may change between the starts of one run."""
-    keys = ["description", "augment.show", "train.checkpoint_every", "generator.max_requests"]
+def _harmless_keys(inputs: TrainingInputs) -> list[str]:
+    """The settings that may change between the starts of one run."""
+    keys = ["augment.show", "train.checkpoint_every", "generator.max_requests"]
     uses = {
         "parser": inputs.needs_spans,
         "generator": inputs.generates,
@@ -58,7 +56,7 @@ def harmless_keys(inputs: TrainingInputs) -> list[str]:
     for section, used in uses.items():
         if not used:
             keys += [f"{section}.{name}" for name in vars(getattr(inputs.config, section))]
-    return [f"config.{key}" for key in keys]
+    return keys
 
 
 def _describe_model(inputs: TrainingInputs) -> dict[str, Any]:

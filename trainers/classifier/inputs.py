@@ -20,7 +20,7 @@ from ... import augment, data, hosts
 from ...augment import Augmentation, Batch, registry
 from ...augment.batch import TOKEN_FIELDS, select
 from ...configs.learners import LEARNERS
-from ...configs.schema import BERT_BASE, Config, ModelConfig
+from ...configs.schema import BERT_BASE, Config, ModelConfig, for_cache_key
 from ...data.parsing import parse_examples
 from ...data.parsing.backends import parser_version
 from ...data.vocabulary import WordTokenizer
@@ -255,7 +255,7 @@ class TrainingInputs:
         return donors.draw
 
     def _copies(self, number: int) -> list[Copy]:
-        settings = dataclasses.asdict(self.provider.config) | {"copies": number, "max_requests": 0}
+        settings = for_cache_key(self.provider.config) | {"copies": number, "max_requests": 0}
         made_by = [self._offline, settings, self.identity()]
         key = digest([self.provider.rows_digest, made_by, self.provider.seed])
         return self._pipeline.copy_of_each_row(number, key)

@@ -10,10 +10,10 @@ from ...configs.schema import Config
 from ..loop.evaluation import scores
 from ..loop.state import DiskStore
 from ..workdir import records
-from .fingerprint import defaults, describe_run, harmless_keys
+from .fingerprint import describe_run
 from .inputs import TrainingInputs, count_copies
 from .learner import find_learner
-from .saved_model import save_model
+from .saved_model import open_model, save_model
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +25,9 @@ def train_classifier(config: Config, workdir: Path, custom: Augmentation | None)
     run = describe_run(splits, inputs)
 
     def finish() -> dict[str, Any]:
-        store = DiskStore(workdir, config.train.checkpoint_every, run)
+        store = DiskStore(workdir, config.train.checkpoint_every, run.record)
         fit = find_learner(config.learner_name).fit(inputs, splits.dev, store)
-        records.write_json(workdir / "run.json", run)  # A learner need not use the store.
+        records.write_json(workdir / "run.json", run.record)  # A learner need not use the store.
         save_model(workdir / "model", fit.model, config, splits.train)
         results = fit.progress.summary(len(splits.train), cut_rows=fit.cut_rows)
         if test := splits.test:
@@ -39,9 +39,13 @@ def train_classifier(config: Config, workdir: Path, custom: Augmentation | None)
             "seconds": {"preparing": fit.preparing, "training": fit.progress.seconds},
             "copies": count_copies(inputs.copies),
             "devices": str(fit.devices),
-            "classes": run["classes"],
-            "config": run["config"],
+            "classes": run.record["classes"],
+            "config": run.record["config"],
             "versions": records.versions(),
         }
 
-    return records.run_once(workdir, run, finish, harmless_keys(inputs), defaults(config))
+    def check_model() -> None:
+        if (workdir / "model").exists():  # Its user may have moved it away.
+            open_model(workdir / "model")
+
+    return records.run_once(workdir, run, finish, check_model, checkpointed=inputs.learner.updates)

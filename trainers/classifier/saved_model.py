@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ... import data, hosts
 from ...configs.learners import FINETUNE, FROZEN, LEARNERS
 from ...configs.schema import Config
-from ...errors import UserError
+from ...errors import Damaged, UserError
 from ..workdir import records
 from .learner import Model, find_learner
 
@@ -39,15 +39,38 @@ def save_model(path: Path, model: Model, config: Config, rows: data.Examples) ->
 def load_model(path: Path) -> SavedModel:
     """From a finished run's workdir, or from its `model` folder, wherever that has been moved."""
     path = path.expanduser().absolute()
-    path = path if (path / _RECORD).exists() else path / "model"
-    if (record := records.read_json(path / _RECORD)) is None:
-        if (records.read_json(path.parent / "run.json") or {}).get("kind") != "classifier":
-            raise UserError(f"{path.parent} is no classifier's workdir or model folder.")
-        if (path.parent / "results.json").exists():
-            raise UserError(f"{path} is missing. If it was moved, give its new path instead.")
-        raise UserError(f"The run in {path.parent} has not finished. Run its command again.")
+    if not (path / _RECORD).exists() and not (path / "model" / _RECORD).exists():
+        if (records.read_json(path / "run.json") or {}).get("kind") != "classifier":
+            raise UserError(f"{path} is no classifier's workdir or model folder.")
+        if not (path / "results.json").exists():
+            raise UserError(f"The run in {path} has not finished. Run its command again.")
+        if not (path / "model").exists():
+            raise UserError(
+                f"{path / 'model'} is missing. If it was moved, give its new path. To rebuild it, "
+                "delete results.json and run the training command again."
+            )
+    try:
+        return open_model(path if (path / _RECORD).exists() else path / "model")
+    except Damaged as error:
+        raise Damaged(
+            f"{error} To rebuild it in its workdir, run the training command again; in a bucket, "
+            "delete results.json first."
+        ) from error
+
+
+def open_model(folder: Path) -> SavedModel:
+    """Raises `Damaged` unless `folder` holds a whole model."""
+    try:
+        record = records.read_json(folder / _RECORD) or {}
+        classes, texts = record["classes"], record["texts"]
+    except (Damaged, KeyError) as error:
+        raise Damaged(f"The model in {folder} is damaged: {_RECORD} cannot be read.") from error
     # The first release had two learners, and did not record their names.
-    learner = record.get("learner", FROZEN if record.get("network") == FROZEN else FINETUNE)
-    if learner not in LEARNERS:
-        raise UserError(f"{path} is of the learner {learner!r}. Upgrade textgraft to open it.")
-    return SavedModel(find_learner(learner).load(path, record), record["classes"], record["texts"])
+    name = record.get("learner", FROZEN if record.get("network") == FROZEN else FINETUNE)
+    if name not in LEARNERS:
+        raise UserError(f"{folder} is of the learner {name!r}. Upgrade textgraft to open it.")
+    try:
+        return SavedModel(find_learner(name).load(folder, record), classes, texts)
+    except (ValueError, KeyError, FileNotFoundError) as error:
+        cause = str(error).partition(". ")[0].rstrip(".")  # Its advice is for a download.
+        raise Damaged(f"The model in {folder} is damaged: {cause}.") from error

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...configs.learners import FROZEN
 from ...errors import Damaged, UserError
-from ..classifier.fingerprint import defaults, describe_data, describe_run, harmless_keys
+from ..classifier.fingerprint import describe_data, describe_run
 from ..workdir import gcs, records
 from .cells import CellRunner
 from .eta import Eta
@@ -46,13 +46,13 @@ class _Comparison:
         self.eta = Eta(len({trial.generator_seed for trial in plan.trials}) == 1)
         self.runner = CellRunner(plan, self.eta.paced)
         self.failed: dict[str, str] = {}
-        self.runs: dict[Arm, dict[str, Any]] = {}
+        self.runs: dict[Arm, records.Run] = {}
         self.shared = {
             "kind": "comparison",
             "protocol": plan.request.protocol,
             "data": describe_data(plan.dataset._asdict()),
         }
-        records.refuse_another_run(workdir, self.shared, ())
+        records.refuse_another_run(workdir, records.Run(self.shared))
         for arm in plan.arms:
             self._check(arm)
 
@@ -77,13 +77,11 @@ class _Comparison:
         """Finds a chain that cannot work, or a changed setting, before anything is trained."""
         trial = self.plan.trials[0]
         try:
-            inputs = self.runner.inputs(arm, trial)
-            self.runs[arm] = run = describe_run(trial.splits, inputs)
+            self.runs[arm] = describe_run(trial.splits, self.runner.inputs(arm, trial))
         except UserError as error:
             self._fail(arm, error)
         else:
-            harmless = harmless_keys(inputs)
-            records.refuse_another_run(self._folder(arm), run, harmless, defaults(inputs.config))
+            records.refuse_another_run(self._folder(arm), self.runs[arm])
 
     def _stored(self, arm: Arm, trial: Trial) -> dict[str, Any]:
         path = self._path(arm, trial)
@@ -103,7 +101,7 @@ class _Comparison:
         # Recorded only now, so that what could not run does not tie up the workdir.
         records.write_json(self.workdir / "run.json", self.shared)
         self._folder(arm).mkdir(parents=True, exist_ok=True)
-        records.write_json(self._folder(arm) / "run.json", self.runs[arm])
+        records.write_json(self._folder(arm) / "run.json", self.runs[arm].record)
         cell = self._judged(arm, trial, records.write_json(self._path(arm, trial), cell))
         self.eta.finished(arm, time.monotonic() - began)
         log.info(

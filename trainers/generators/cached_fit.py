@@ -15,7 +15,7 @@ import numpy as np
 import optax
 
 from ... import hosts
-from ...configs.schema import TrainConfig
+from ...configs.schema import TrainConfig, for_cache_key
 from ...data import Corpus
 from ...errors import Damaged
 from ...models.packing import lane_width
@@ -75,7 +75,7 @@ def cached_fit(
 
     `identity` must differ whenever the starting model or the rows do.
     """
-    description = {**identity, "train": dataclasses.asdict(settings), "seed": seed}
+    description = {**identity, "train": for_cache_key(settings), "seed": seed}
     workdir = cache_dir("generators") / f"v{records.FORMAT}-{digest(description)}"
     with hosts.entered_on_first(_locked(workdir)), needing_room(workdir):
         store = CacheStore(workdir, description, title)

@@ -1,6 +1,5 @@
 """Runs a generative method: gives it its model, caches its drafts on disk, and filters them."""
 
-import dataclasses
 import functools
 import json
 import logging
@@ -15,6 +14,7 @@ from ...augment.generative.base import PAIR, Draft, FittedMethod, GenerativeMeth
 from ...augment.generative.filters import UNCHANGED, TextFilter
 from ...augment.generative.gpt3mix import LocalCompleter
 from ...augment.registry import MethodCall
+from ...configs.schema import for_cache_key
 from ...data.corpus import as_patterns
 from ...errors import UserError
 from ...models.decoders.generate import TextGenerator
@@ -62,7 +62,7 @@ class GenerateStage:
         }
         self.identity["back"] = list(map(model_digest, names[1:]))
         if self.need.fitted:
-            self.identity["fit"] = [dataclasses.asdict(self._settings()), provider.seed]
+            self.identity["fit"] = [for_cache_key(self._settings()), provider.seed]
 
         reserved = {
             token for name in names for token in load_generation_tokenizer(name).specials.values()

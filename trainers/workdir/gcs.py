@@ -20,7 +20,7 @@ import fsspec
 from ... import hosts
 from ...errors import Damaged, NoRoom, UserError
 from ...storage import cache_dir, lock, needing_room
-from .records import FORMAT, parse_json
+from .records import FORMAT, parse_json, read_results
 
 _LIST = "files.json"
 _CHECKPOINTS = ("checkpoints/", "best/")
@@ -92,15 +92,21 @@ def _borrowed(url: str, local: Path) -> Iterator[None]:
             local.mkdir()
             files = _listed(url)
             _take_over(url, files)
-            if "results.json" in (files or ()):
-                _pull(url, local, files, (*_CHECKPOINTS, "tensorboard/", "model/"))
-            else:
+            _pull(url, local, files, (*_CHECKPOINTS, "tensorboard/", "model/"))
+            if not _finished(local):
                 _pull(url, local, files, ())
                 (local / _ADDRESS).write_text(url, "utf-8")
                 push(local)  # A bucket that cannot be written to is better found now.
             yield
         finally:
             shutil.rmtree(local, ignore_errors=True)
+
+
+def _finished(local: Path) -> bool:
+    try:
+        return read_results(local) is not None
+    except Damaged:
+        return False
 
 
 def _take_over(url: str, files: dict[str, Any] | None) -> None:

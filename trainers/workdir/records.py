@@ -1,17 +1,19 @@
 """A run's folder: who may write to it, and whether it belongs to this experiment."""
 
 import contextlib
+import dataclasses
 import importlib.metadata
 import json
 import logging
 import platform
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import hosts
 from ...errors import Damaged, UserError
 from ...storage import lock, needing_room, replacing
+from .checkpoints import Checkpoints
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +21,29 @@ FORMAT = 1
 """The version of a workdir's layout: run.json, results.json and the checkpoints."""
 
 _LIBRARIES = ("textgraft", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers")
+
+
+class Run(NamedTuple):
+    """What makes a run the run it is.
+
+    Attributes:
+        record: What run.json holds.
+        harmless: Its dotted keys that do not affect the results.
+        defaults: What to assume of a key that a workdir lacks, since an earlier release wrote it.
+    """
+
+    record: dict[str, Any]
+    harmless: Collection[str] = ()
+    defaults: Mapping[str, Any] = {}
+
+    @classmethod
+    def of(cls, kind: str, config: Any, harmless: Collection[str], **facts: Any) -> "Run":
+        """The run of a config, of which `harmless` are dotted keys."""
+        return cls(
+            {"kind": kind, "config": dataclasses.asdict(config), **facts},
+            [f"config.{key}" for key in ("description", *harmless)],
+            {"config": dataclasses.asdict(type(config)())},
+        )
 
 
 @contextlib.contextmanager
@@ -38,19 +63,45 @@ def claim(workdir: Path) -> Iterator[None]:
 
 def run_once(
     workdir: Path,
-    run: Mapping[str, Any],
+    run: Run,
     finish: Callable[[], Mapping[str, Any]],
-    harmless: Collection[str],
-    defaults: Mapping[str, Any],
+    check_model: Callable[[], object] = lambda: None,
+    *,
+    checkpointed: bool = True,
 ) -> dict[str, Any]:
-    """The results of `run`: those in `workdir`, or else those of `finish()`, which are stored."""
-    _refuse_other_hosts_runs(run)
+    """The results of `run`: those in `workdir`, or else those of `finish()`, which are stored.
+
+    If the results are damaged, or `check_model` raises `Damaged`, `finish` runs again and resumes
+    from the last checkpoint. A run that is not `checkpointed` is quick enough to repeat.
+    """
+    _refuse_other_hosts_runs(run.record)
     with hosts.entered_on_first(claim(workdir)):
-        refuse_another_run(workdir, run, harmless, defaults)
-        if results := read_json(workdir / "results.json"):
-            log.info(f"The run in {workdir} had already finished.")
-            return results
+        refuse_another_run(workdir, run)
+        try:
+            if results := read_results(workdir):
+                hosts.on_first(check_model)()
+                log.info(f"The run in {workdir} had already finished.")
+                return results
+        except Damaged as error:
+            if checkpointed and not Checkpoints(workdir / "checkpoints").steps():
+                raise Damaged(
+                    f"{error} It cannot be rebuilt, since the run's checkpoints are gone. To train "
+                    f"again from the start, delete {workdir / 'results.json'}."
+                ) from error
+            log.warning(f"{error} It will be rebuilt.")
         return write_json(workdir / "results.json", finish())
+
+
+def read_results(workdir: Path) -> dict[str, Any] | None:
+    """None if the run has not finished."""
+    path = workdir / "results.json"
+    try:
+        results = read_json(path)
+        if results is None or {"dev", "config"} <= results.keys():
+            return results
+    except Damaged:
+        pass
+    raise Damaged(f"{path} is damaged.")
 
 
 def _refuse_other_hosts_runs(run: Mapping[str, Any]) -> None:
@@ -65,26 +116,22 @@ def _refuse_other_hosts_runs(run: Mapping[str, Any]) -> None:
                 )
 
 
-def refuse_another_run(
-    workdir: Path,
-    run: Mapping[str, Any],
-    harmless: Collection[str],
-    defaults: Mapping[str, Any] | None = None,
-) -> None:
+def refuse_another_run(workdir: Path, run: Run) -> None:
     """Raises if `workdir` was begun with other values for the keys of `run`.
 
-    `harmless` names the dotted keys that do not affect results. A key that the workdir lacks,
-    since an earlier release wrote it, is taken from `defaults`.
+    A setting that the workdir lacks counts as its default. A detail that it lacks, such as a field
+    of the model's architecture, follows from settings and digests that it has, so it is skipped.
     """
     stored = read_json(workdir / "run.json")
     if stored is None:
         return
-    assumed, now = (flatten(json.loads(json.dumps(tree))) for tree in (defaults or {}, run))
+    assumed, now = (flatten(json.loads(json.dumps(tree))) for tree in (run.defaults, run.record))
     before = assumed | flatten(stored)
+    compared = [key for key in now if key in before or key.startswith("config.") or "." not in key]
     changes = [
-        f"  {key}: {before.get(key)!r} there, {value!r} now"
-        for key, value in now.items()
-        if key not in harmless and before.get(key) != value
+        f"  {key}: {before.get(key)!r} there, {now[key]!r} now"
+        for key in compared
+        if key not in run.harmless and before.get(key) != now[key]
     ][:10]
     if changes:
         raise UserError(
@@ -130,8 +177,11 @@ def versions() -> dict[str, str]:
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The leaves by dotted key. A list that holds no mapping is a leaf."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
+        if isinstance(value, list) and any(isinstance(item, Mapping) for item in value):
+            value = {str(place): item for place, item in enumerate(value)}
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")
         else:

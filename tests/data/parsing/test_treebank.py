@@ -1,6 +1,8 @@
+import dataclasses
+
 import pytest
 
-from textgraft import UserError
+from textgraft import UserError, configs
 from textgraft.data import Span
 from textgraft.data.parsing.treebank import Sentence, TreebankConfig, load_treebank
 
@@ -20,6 +22,19 @@ def test_dev_is_whole_documents_and_never_silver_or_test(tmp_path):
     assert not train & dev
     assert {name for name, _ in dev} == {"gold"}
     assert {name for name, _ in train} == {"gold", "silver"}
+
+
+def test_the_shipped_parsers_config_neither_needs_nor_trains_on_mctb(tmp_path):
+    def write(name):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.txt").write_text(f"(S (X {name}) (X b))\n" * 200)
+
+    for name in ("masc/blog", "masc/jokes", "masc/essays", "gum_by/train"):
+        write(name)
+    config = configs.load("english_parser", {"treebank.path": tmp_path}).treebank
+    without = load_treebank(config)
+    write("mctb/forum")
+    assert load_treebank(config) == without != load_treebank(dataclasses.replace(config, ignore=()))
 
 
 def test_sentences_can_be_made_to_look_raw():

@@ -25,6 +25,12 @@ def test_it_trains_and_its_folder_predicts_alone(config, toy_reviews, tmp_path):
     assert results["dev"]["c"] == best["c"]
     assert textgraft.train(config(), tmp_path / "run") == results
 
+    head = tmp_path / "run/model/head.safetensors"
+    sound = head.read_bytes()
+    head.write_bytes(b"")
+    assert textgraft.train(config(), tmp_path / "run")["test"] == results["test"]
+    assert head.read_bytes() == sound
+
     moved, out = shutil.move(tmp_path / "run/model", tmp_path / "moved"), tmp_path / "out.jsonl"
     predict = ["predict", str(moved), str(toy_reviews / "test.tsv"), f"--out={out}", "--overwrite"]
     assert launch.main(predict) == 0

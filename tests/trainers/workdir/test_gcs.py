@@ -9,6 +9,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import textgraft
 from textgraft import UserError, configs, launch
+from textgraft.trainers.loop.step import TrainStep
 from textgraft.trainers.workdir import gcs
 
 URL = "gs://bucket/runs/one"
@@ -76,6 +77,13 @@ def test_a_run_stopped_in_mid_upload_ends_as_a_local_one_and_predicts(
     listed = json.loads(store.cat(f"{URL}/files.json"))["files"]
     assert {name.partition("/one/")[2] for name in store.find(URL)} == {*listed, "files.json"}
     assert not any((tmp_path / "another machine").glob("workdirs/*/"))
+
+    store.pipe_file(f"{URL}/results.json", b"{")
+    with monkeypatch.context() as patch:
+        patch.delattr(TrainStep, "update")
+        rebuilt = textgraft.train(config, URL)
+    assert json.loads(store.cat(f"{URL}/results.json")) == rebuilt
+    assert (rebuilt["history"], rebuilt["test"]) == (local["history"], local["test"])
 
     for name, workdir in {"a.csv": URL, "b.csv": tmp_path / "local"}.items():
         arguments = ["predict", workdir, toy_reviews / "test.tsv", "--out", tmp_path / name]

@@ -1,6 +1,7 @@
 """Signals, kills, damage and full disks lose nothing that was saved."""
 
 import contextlib
+import gc
 import itertools
 import json
 import os
@@ -10,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import jax
@@ -22,6 +24,7 @@ import textgraft
 from textgraft import UserError, configs, launch
 from textgraft.errors import Damaged
 from textgraft.trainers.loop.loader import Loader
+from textgraft.trainers.loop.step import TrainStep
 from textgraft.trainers.runtime.signals import HeldSignals
 from textgraft.trainers.workdir.checkpoints import Checkpoints
 
@@ -150,6 +153,70 @@ def test_damage_to_a_checkpoint_is_found(tmp_path, harm):
         path.write_bytes(harmed[harm])
     with pytest.raises(Damaged, match="is damaged"):
         checkpoints.restore(1, arrays)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_failed_save_or_restore_leaves_nothing_behind_and_prints_nothing(
+    tmp_path, monkeypatch, caplog
+):
+    arrays = {f"w{i}": np.full(50_000, i, np.float32) for i in range(200)}
+    checkpoints, hook = Checkpoints(tmp_path), sys.unraisablehook
+    checkpoints.save(1, arrays)
+    sleeps, sleep = [], time.sleep
+    monkeypatch.setattr(time, "sleep", lambda seconds: sleep(sleeps.append(seconds) or seconds))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(UserError, match="Make room"):
+            checkpoints.save(2, arrays)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    largest(tmp_path / "1").write_bytes(b"")
+    with pytest.raises(Damaged):
+        checkpoints.restore(1, arrays)
+    gc.collect()
+    assert [path.name for path in tmp_path.iterdir()] == ["1"]
+    assert sys.unraisablehook is hook and max(sleeps, default=0) < 1 and not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("results.json", b"{"),
+        ("results.json", b'{"format": 1}'),
+        ("model/model.safetensors", b"cut short"),
+        ("model/config.json", b""),
+        ("model/textgraft.json", b"[]"),
+    ],
+)
+def test_damaged_results_or_a_damaged_model_are_rebuilt_without_training(
+    config, unbroken, tmp_path, monkeypatch, capsys, file, content
+):
+    workdir = shutil.copytree(unbroken, tmp_path / "run")
+    (workdir / file).write_bytes(content)
+    rows = f"{config.data.name}/dev.tsv"
+    status = launch.main(["predict", str(workdir), rows, f"--out={tmp_path}/out.csv"])
+    if file.startswith("model"):
+        advice = capsys.readouterr().err
+        assert status == 2 and "run the training command again" in advice
+        assert "ownload" not in advice and "--workdir" not in advice
+    monkeypatch.delattr(TrainStep, "update")
+    textgraft.train(config, workdir)
+    assert "is damaged" in (said := capsys.readouterr().err) and "will be rebuilt" in said
+    assert_same_end(workdir, unbroken)
+
+
+def test_without_checkpoints_damaged_results_get_advice_and_the_model_stays(
+    config, unbroken, tmp_path
+):
+    workdir = shutil.copytree(
+        unbroken, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints")
+    )
+    (workdir / "results.json").write_text("{")
+    with pytest.raises(UserError, match=r"checkpoints are gone.*delete .*results\.json"):
+        textgraft.train(config, workdir)
+    weights = "model/model.safetensors"
+    assert (workdir / weights).read_bytes() == (unbroken / weights).read_bytes()
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(
