@@ -16,6 +16,7 @@ ABLATIONS = {"same_class": True, "same_category": True, "same_length": True, "ma
 PROTECTED = re.compile(r"\b[qxz] \w+")
 NAMES = [name for name, method in registry.METHODS.items() if not method.generative]
 CASES = [*((name, {}) for name in [*NAMES, "treemix+cbert+smoothing"]), ("treemix", ABLATIONS)]
+IN_PLACE = {"none", "label_smoothing", "smoothing", "contextual", "contextual_label", "synonym"}
 KEEP_WHOLE_WORDS = {
     *("none", "duplicate", "label_smoothing", "treemix", "randmix", "smoothing"),
     *("eda_swap", "eda_delete", "embedmix", "tmix"),
@@ -32,7 +33,7 @@ def test_every_method(toy_model, toy_tokenizer, name, options, texts):
     reference.assert_same(result.replace(smoothed=None), sharded.replace(smoothed=None))
     reference.assert_close(result.smoothed, sharded.smoothed)  # Packing changes their rounding.
 
-    assert len(result.ids) == 64 * (1 + augmentation.adds_rows)
+    assert len(result.ids) == 64 * (1 + (name not in IN_PLACE))
     assert result.changed.any() == (name != "none")
     assert name == "none" or (result.changed & result.protected.any(axis=1)).sum() > 3
     sources = reference.rows_of(batch)
@@ -61,6 +62,8 @@ def test_every_method(toy_model, toy_tokenizer, name, options, texts):
             np.testing.assert_allclose(row.labels, expected, atol=1e-6)
             assert row.labels.sum() == pytest.approx(1)
             if not row.changed:
+                assert row.smoothed is None or not row.smoothed.share.any()
+                assert row.mixed is None or row.mixed.share == 0
                 reference.assert_same(
                     row.replace(synthetic=False, smoothed=None, mixed=None), source
                 )

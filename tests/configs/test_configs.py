@@ -1,8 +1,11 @@
+import dataclasses
+
 import pytest
 import toys
 
 from textgraft import UserError, configs
 from textgraft.augment import registry
+from textgraft.augment.generative.base import GenerativeMethod
 from textgraft.data.sources.catalog import DATASETS
 
 PAPER = {  # epochs, batch, length, γ
@@ -37,7 +40,10 @@ def test_every_config_names_a_dataset_and_a_method_that_builds(toy_model):
     for name, options in {(c.augment.method, tuple(c.augment.options.items())) for c in chosen}:
         (first, *_) = registry.calls(name, dict(options))
         if first.method.generative:
-            assert callable(first.method.function(**first.options))
+            method = first.method.function(**first.options)
+            assert isinstance(method, GenerativeMethod)
+            assert type(method).__name__.lower() == name.replace("_", "")
+            assert dataclasses.asdict(method) == dataclasses.asdict(type(method)()) | dict(options)
         else:
             assert name.split("+")[-1] in toys.build(toy_model, name, dict(options)).name
 
