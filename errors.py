@@ -1,7 +1,9 @@
-"""The error type for what a user can put right."""
+"""What users are told: the errors that they can put right, and a filter for needless logs."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable, Iterable, Iterator
 
 
 class UserError(ValueError):
@@ -22,3 +24,13 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     if nearest := difflib.get_close_matches(name, choices, n=1):
         return UserError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
     return UserError(f"Unknown {kind} {name!r}. The choices are: {', '.join(choices) or 'none'}.")
+
+
+@contextlib.contextmanager
+def filtered(log: logging.Filterer, keep: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    """Within its block, a logger or handler passes only the records that `keep` accepts."""
+    log.addFilter(keep)
+    try:
+        yield
+    finally:
+        log.removeFilter(keep)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
+import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from ... import hosts
-from ...errors import Damaged
+from ...errors import Damaged, filtered
 from ...storage import needing_room
 from ..runtime.memory import release_memory
 
@@ -45,8 +46,8 @@ class Checkpoints:
         """Stores a tree of arrays under their paths, with notes in JSON."""
         named, notes = by_path(jax.device_get(arrays)), notes or {}
         items = ocp.args.Composite(
-            arrays=ocp.args.PyTreeSave(named),
             notes=ocp.args.JsonSave({**notes, _CHECKSUM: _checksum(named, notes)}),
+            arrays=ocp.args.PyTreeSave(named),
         )
         try:
             with needing_room(self.folder / str(step)), self._manager() as manager:
@@ -87,10 +88,11 @@ class Checkpoints:
     @hosts.on_first
     def keep(self, *steps: int) -> None:
         """Deletes all other checkpoints, and whatever an interrupted save left behind."""
-        if self.folder.exists():
-            with self._manager(cleanup_tmp_directories=True) as manager:
-                for step in set(manager.all_steps()) - set(steps):
-                    manager.delete(step)
+        for path in self.folder.glob("[0-9]*.*"):  # Orbax can do this only in the background.
+            shutil.rmtree(path, ignore_errors=True)
+        with self._manager() as manager:
+            for step in set(manager.all_steps()) - set(steps):
+                manager.delete(step)
 
     def _read(self, step: int, names: Iterable[str]) -> list[np.ndarray]:
         items = self._items(step, arrays=ocp.args.PyTreeRestore(), notes=ocp.args.JsonRestore())
@@ -112,13 +114,13 @@ class Checkpoints:
             raise Damaged(f"The checkpoint {path} is damaged: it cannot be read.") from error
 
     @contextlib.contextmanager
-    def _manager(self, **options: Any) -> Iterator[ocp.CheckpointManager]:
+    def _manager(self) -> Iterator[ocp.CheckpointManager]:
         """It is opened anew for each task, since a manager lists its folder only once."""
         me = jax.process_index()  # Orbax would otherwise wait for every other host.
         alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
         # A save blocks, so its arrays need no protective copy; and weights hardly compress.
         types = ocp.type_handlers.create_type_handler_registry(
-            (np.ndarray, _PatientHandler(deepcopy_host_arrays=False)),
+            (np.ndarray, _WaitingHandler(deepcopy_host_arrays=False)),
             (jax.Array, ocp.type_handlers.ArrayHandler()),
         )
         handlers = {
@@ -132,16 +134,16 @@ class Checkpoints:
             enable_async_checkpointing=False,
             lightweight_initialize=True,
             multiprocessing_options=alone,
-            **options,
         )
         with (
-            _without_error_logs(),
+            # Orbax logs an error, with its traceback, before it raises it.
+            filtered(logging.getLogger("absl"), lambda record: record.levelno < logging.ERROR),
             ocp.CheckpointManager(self.folder, options=settings, item_handlers=handlers) as manager,
         ):
             yield manager
 
 
-class _PatientHandler(ocp.type_handlers.NumpyHandler):
+class _WaitingHandler(ocp.type_handlers.NumpyHandler):
     """When one array fails, it waits for the others before it raises the error.
 
     Orbax's handler abandons them. They then print a traceback each, and write into a folder that
@@ -160,20 +162,6 @@ class _PatientHandler(ocp.type_handlers.NumpyHandler):
         tasks = [asyncio.create_task(read([x], args and [args[i]])) for i, x in enumerate(infos)]
         await asyncio.gather(*tasks, return_exceptions=True)
         return [task.result()[0] for task in tasks]
-
-
-@contextlib.contextmanager
-def _without_error_logs() -> Iterator[None]:
-    """Orbax logs an error, with its traceback, before it raises it."""
-
-    def below_error(record: logging.LogRecord) -> bool:
-        return record.levelno < logging.ERROR
-
-    logging.getLogger("absl").addFilter(below_error)
-    try:
-        yield
-    finally:
-        logging.getLogger("absl").removeFilter(below_error)
 
 
 def _checksum(arrays: Mapping[str, Any], notes: Mapping[str, Any]) -> str:
