@@ -1,17 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo test test-peers lint
+# Or every process that a test starts would compile JAX's source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow test-all test-peers lint
 
 demo: .venv/.core
 	rm -rf runs/demo
 	$(BIN)/python launch.py --config=demo
 
 test: .venv/.core
-	$(BIN)/pytest -m "not peers" -n 2 --dist worksteal
+	$(PYTEST) -m "not slow and not peers"
+
+test-slow: .venv/.core
+	$(PYTEST) -m "slow and not peers"
+
+test-all: test test-slow
 
 test-peers: .venv/.peers
-	$(BIN)/pytest -m peers -n 2 --dist loadfile
+	$(PYTEST) -m peers
 
 # mypy finds a package by its folder's name, so it gets a link with that name.
 lint: .venv/.core

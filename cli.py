@@ -6,11 +6,10 @@ import logging
 import re
 import shlex
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .errors import UserError, unknown
+from .errors import UserError, filtered, unknown
 
 
 class Parser(argparse.ArgumentParser):
@@ -20,22 +19,25 @@ class Parser(argparse.ArgumentParser):
         )
         self.prog = f"{self.prog} {command}".strip()
 
+    def add_switch(self, flag: str, help_text: str) -> None:
+        self.add_argument(flag, action="store_true", help=help_text)
+
+    def add_setting(self, flag: str, key: str, metavar: str, **options: Any) -> None:
+        """Adds a flag that is short for --config.KEY."""
+        self.add_argument(flag, dest=f"config.{key}", metavar=metavar, **options)
+
     def parse_args(self, args: Any = None, namespace: Any = None, nested: str = "") -> Any:
         """For an unknown flag, the guesses include its name after the prefix `nested`."""
         flags, extra = self.parse_known_args(args, namespace)
         for flag in (word.partition("=")[0] for word in extra if word.startswith("--")):
-            raise unknown(
-                "flag", flag, [*self._option_string_actions, *[nested + flag[2:]] * bool(nested)]
-            )
+            guesses = [nested + flag[2:]] if nested else []
+            raise unknown("flag", flag, [*self._option_string_actions, *guesses])
         if extra:
             self.error(f"unrecognized arguments: {' '.join(extra)}")
         return flags
 
     def parse_with_overrides(self, arguments: list[str]) -> tuple[Any, dict[str, Any]]:
-        """The flags, and the value of each --config.KEY by its KEY.
-
-        A flag whose `dest` is config.KEY is a shorter way to write the same.
-        """
+        """The flags, and the value of each --config.KEY by its KEY."""
         for flag in {argument.partition("=")[0] for argument in arguments}:
             if flag.startswith("--config."):
                 plain = "--" + flag.removeprefix("--config.").replace("_", "-")
@@ -56,15 +58,11 @@ class Parser(argparse.ArgumentParser):
 def add_files(parser: Parser, labelled: bool = False, tabular: bool = True) -> None:
     add = parser.add_argument
     add("file", type=Path, help="CSV, TSV, JSONL, Parquet, xlsx, or plain text with a row a line")
-    add(
-        "--out",
-        type=Path,
-        required=not labelled,
-        help="CSV, TSV, JSONL or Parquet" if tabular else "JSONL",
-    )
-    add("--overwrite", action="store_true", help="replace --out if it exists")
+    formats = "CSV, TSV, JSONL or Parquet" if tabular else "JSONL"
+    add("--out", type=Path, required=not labelled, help=formats)
+    parser.add_switch("--overwrite", "replace --out if it exists")
     if tabular:
-        add("--escape-formulas", action="store_true", help="put ' before cells such as =1+2")
+        parser.add_switch("--escape-formulas", "put ' before cells such as =1+2")
     add = parser.add_argument_group("the file, where it cannot be worked out").add_argument
     add("--text-column", help="by name, or by number from 1")
     add("--pair-column", help="the second text, where rows are pairs")
@@ -86,23 +84,14 @@ def add_parser(parser: Parser) -> None:
     add("--pretokenized", action="store_true", help="white space separates the words")
 
 
-def add_cluster(parser: Parser) -> list[str]:
-    """Returns the names of the flags, which are the fields of `Cluster`."""
+def add_cluster(parser: Parser) -> None:
     add = parser.add_argument_group("several hosts, which all run the same command").add_argument
-    flags = [
-        add("--cluster", choices=["tpu", "slurm"], help="find the other hosts on this platform"),
-        add("--coordinator", metavar="HOST:PORT", help="or else: an address of host 0"),
-        add("--hosts", type=int, metavar="N"),
-        add("--host-index", type=int, metavar="I", help="this host's number, from 0"),
-        add(
-            "--host-timeout",
-            type=int,
-            default=100,
-            metavar="SECONDS",
-            help="give up on a host that is silent for so long (default: 100)",
-        ),
-    ]
-    return [flag.dest for flag in flags]
+    add("--cluster", choices=["tpu", "slurm"], help="find the other hosts on this platform")
+    add("--coordinator", metavar="HOST:PORT", help="or else: an address of host 0")
+    add("--hosts", type=int, metavar="N")
+    add("--host-index", type=int, metavar="I", help="this host's number, from 0")
+    timeout = "give up on a host that is silent for so long (default: 100)"
+    add("--host-timeout", type=int, default=100, metavar="SECONDS", help=timeout)
 
 
 def count(text: str) -> int:
@@ -137,12 +126,8 @@ def output(flags: argparse.Namespace, **options: Any) -> Any:
 def parser_config(flags: argparse.Namespace) -> Any:
     from .data import ParserConfig
 
-    return ParserConfig(
-        backend=flags.parser,
-        language=flags.language,
-        path=flags.parser_path,
-        pretokenized=flags.pretokenized,
-    )
+    same = {name: getattr(flags, name) for name in ("language", "pretokenized")}
+    return ParserConfig(backend=flags.parser, path=flags.parser_path, **same)
 
 
 def parse_with_options(parser: Parser, arguments: list[str]) -> tuple[Any, dict[str, Any], Any]:
@@ -159,9 +144,7 @@ def parse_with_options(parser: Parser, arguments: list[str]) -> tuple[Any, dict[
     for name, option in known.items():
         spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
         shown = "." not in name or option.name not in known
-        switch: dict[str, Any] = (
-            {"nargs": "?", "const": "true"} if option.annotation is bool else {}
-        )
+        switch: Any = {"nargs": "?", "const": "true"} if option.annotation is bool else {}
         help_text = f"default: {option.default}" if shown else argparse.SUPPRESS
         group.add_argument(
             *spellings, dest=f"option.{name}", metavar="VALUE", help=help_text, **switch
@@ -184,8 +167,7 @@ def program() -> str:
     return shlex.join(["python", sys.argv[0]]) if sys.argv[0].endswith("launch.py") else "textgraft"
 
 
-@contextlib.contextmanager
-def saying_once() -> Iterator[None]:
+def saying_once() -> contextlib.AbstractContextManager[None]:
     """Many runs on the same data would each log the same things about it."""
     said: set[str] = set()
 
@@ -195,8 +177,4 @@ def saying_once() -> Iterator[None]:
         return new
 
     (handler,) = logging.getLogger("textgraft").handlers
-    handler.addFilter(is_new)
-    try:
-        yield
-    finally:
-        handler.removeFilter(is_new)
+    return filtered(handler, is_new)

@@ -3,6 +3,8 @@
 Commands import what they need when they run, so that `--help` answers at once.
 """
 
+import dataclasses
+import functools
 import io
 import logging
 import os
@@ -44,19 +46,17 @@ def _train(arguments: list[str]) -> None:
         "--config", help="a name from `list`, or a Python file that defines `config`"
     )
     parser.add_argument("--workdir", help="a folder or gs://BUCKET/FOLDER (default: runs/NAME)")
-    cluster_flags = cli.add_cluster(parser)
+    cli.add_cluster(parser)
     flags, overrides = parser.parse_with_overrides(arguments)
     if flags.config is None:
         parser.error("Give --config or a command")
 
     from textgraft import configs, train
     from textgraft.trainers.runtime.cluster import Cluster
-    from textgraft.trainers.runtime.memory import keep_freed_memory
 
-    cluster = Cluster(**{flag: getattr(flags, flag) for flag in cluster_flags})
+    cluster = Cluster(**{f.name: getattr(flags, f.name) for f in dataclasses.fields(Cluster)})
     workdir = flags.workdir or str(Path("runs", Path(flags.config).stem))
-    _tune()
-    keep_freed_memory()
+    _tune(training=True)
     with cluster.joined() as first:  # Before a config's own file can compute anything.
         results = train(configs.load(flags.config, overrides), workdir)
     if not first:
@@ -100,43 +100,28 @@ def _augment(arguments: list[str]) -> None:
         epilog="With --method, --help also shows that method's options.\n"
         "Settings of a fitted model are flags such as --generator.epochs=3.",
     )
-    add = parser.add_argument
+    add, switch = parser.add_argument, parser.add_switch
     cli.add_files(parser, labelled=True)
     add("--method", required=True, help="a name from `list`, or several joined by +")
     amount = parser.add_mutually_exclusive_group().add_argument
     amount("-n", type=int, default=1, help="copies of each row (default: 1)")
     amount("--balance", action="store_true", help="top every class up to the largest")
-    amount("--balance-to", type=int, metavar="ROWS", help="top every class up to so many rows")
+    amount(
+        "--balance-to", type=cli.count, metavar="ROWS", help="top every class up to so many rows"
+    )
     add("--seed", type=int, default=0)
-    add("--preview", action="store_true", help="show the edits of a few rows, and write nothing")
-    add("--exclude-original", action="store_true", help="write only the copies")
-    add(
-        "--protect",
-        action="append",
-        default=[],
-        metavar="PHRASE",
-        help="never edit this; repeatable",
-    )
-    add("--protect-pattern", action="append", default=[], type=cli.pattern, metavar="REGEX")
-    add(
-        "--protect-negations",
-        action="store_true",
-        help="never edit not, never, didn't and the like",
-    )
+    switch("--preview", "show the edits of a few rows, and write nothing")
+    switch("--exclude-original", "write only the copies")
+    repeatable = functools.partial(add, action="append", default=[])
+    repeatable("--protect", metavar="PHRASE", help="never edit this; repeatable")
+    repeatable("--protect-pattern", type=cli.pattern, metavar="REGEX")
+    switch("--protect-negations", "never edit not, never, didn't and the like")
     add("--model", dest="generator.name", metavar="NAME", help="the method's pretrained model")
-    add(
-        "--judge",
-        dest="generator.judge",
-        nargs="?",
-        const=MINILM,
-        metavar="NAME",
-        help="keep only copies whose label a classifier trained on the file agrees with",
-    )
+    judged = "keep only copies whose label a classifier trained on the file agrees with"
+    add("--judge", dest="generator.judge", nargs="?", const=MINILM, metavar="NAME", help=judged)
     add("--wordnet", dest="generator.wordnet", metavar="PATH", help="WordNet's folder or zip")
     cli.add_parser(parser)
     flags, options, generator = cli.parse_with_options(parser, arguments)
-    if flags.balance_to is not None and flags.balance_to < 1:
-        parser.error("--balance-to must be at least 1")
     if flags.out is None and not flags.preview:
         parser.error("Give --out, or --preview")
     out = None if flags.preview else cli.output(flags)
@@ -152,18 +137,13 @@ def _augment(arguments: list[str]) -> None:
         options=options,
         protect=[*flags.protect, *flags.protect_pattern],
         protect_negations=flags.protect_negations,
+        originals=not (flags.exclude_original or flags.preview),
+        read=cli.read_options(flags),
         generator=generator,
         parser=cli.parser_config(flags),
     )
     _tune()
-    if out is None:
-        print(preview_file(flags.file, cli.read_options(flags), request))
-    else:
-        print(
-            augment_file(
-                flags.file, out, cli.read_options(flags), request, not flags.exclude_original
-            )
-        )
+    print(augment_file(flags.file, out, request) if out else preview_file(flags.file, request))
 
 
 def _compare(arguments: list[str]) -> None:
@@ -175,42 +155,24 @@ def _compare(arguments: list[str]) -> None:
         epilog="Any other setting is a flag as in training: --config.train.learning_rate=1e-4,\n"
         "--config.data.text_column=review, --config.augment.options.treemix.max_ratio=0.5.",
     )
-    add = parser.add_argument
-    add(
-        "config.data.name", metavar="FILE_OR_NAME", help="a labelled file, or a dataset from `list`"
-    )
-    add(
-        "--methods",
-        default="treemix,eda",
-        help="names from `list`, chains, or frozen+NAME (default: %(default)s); controls are added",
-    )
+    add, setting = parser.add_argument, parser.add_setting
+    add("config.data.name", metavar="FILE_OR_NAME", help="a labelled file, or a name from `list`")
+    methods = "names from `list`, chains, or frozen+NAME (default: %(default)s); controls are added"
+    add("--methods", default="treemix,eda", help=methods)
     add("--workdir", type=Path, help="default: runs/compare_NAME")
     add("--seeds", type=cli.count, help="default: 5; with no test set 1, which is 5 folds")
-    add(
-        "--shots",
-        dest="config.data.shots",
-        type=cli.count,
-        metavar="ROWS",
-        help="train on so many rows a class",
-    )
-    add(
-        "--model", dest="config.model.name", metavar="NAME", help="the classifier (default: MiniLM)"
-    )
+    setting("--shots", "data.shots", "ROWS", type=cli.count, help="train on so many rows a class")
+    setting("--model", "model.name", "NAME", help="the classifier (default: MiniLM)")
     add("--frozen-model", default=MPNET, metavar="NAME", help="default: %(default)s")
-    add("--steps", dest="config.train.steps", type=cli.count, metavar="N", help="updates in a run")
+    setting("--steps", "train.steps", "N", type=cli.count, help="updates in a run")
     add("--protocol", choices=["fair", "paper"], default="fair", help="default: fair")
-    add("--dev", dest="config.data.dev", metavar="FILE")
-    add("--test", dest="config.data.test", metavar="FILE")
+    setting("--dev", "data.dev", "FILE")
+    setting("--test", "data.test", "FILE")
     add("--test-rows", type=cli.count, metavar="ROWS", help="score on a sample of the test set")
-    add(
-        "--worthwhile",
-        type=float,
-        default=2,
-        metavar="POINTS",
-        help='"no gain" means that a gain so large is ruled out (default: 2)',
-    )
+    worthwhile = '"no gain" means that a gain so large is ruled out (default: 2)'
+    add("--worthwhile", type=float, default=2, metavar="POINTS", help=worthwhile)
     for name in ("text", "pair", "label"):
-        add(f"--{name}-column", dest=f"config.data.{name}_column", metavar="COLUMN")
+        setting(f"--{name}-column", f"data.{name}_column", "COLUMN")
     flags, overrides = parser.parse_with_overrides(arguments)
     names = [name.strip() for name in flags.methods.split(",")]
     own = {key: getattr(flags, key) for key in ("seeds", "protocol", "frozen_model", "test_rows")}
@@ -219,15 +181,13 @@ def _compare(arguments: list[str]) -> None:
 
     from textgraft.configs.overrides import override
     from textgraft.trainers.comparison import plan, run, tables
-    from textgraft.trainers.runtime.memory import keep_freed_memory
 
     config = override(Config(), {"augment.method": plan.all_methods(names), **overrides})
     request = plan.CompareOptions(
         config=config, given=set(overrides), methods=names, worthwhile=flags.worthwhile / 100, **own
     )
     workdir = (flags.workdir or Path("runs", f"compare_{Path(config.data.name).stem}")).expanduser()
-    _tune()
-    keep_freed_memory()
+    _tune(training=True)
     with cli.saying_once():
         results = run.compare(request, workdir, cli.program())
     print(f"\n{tables.terminal(results)}\n\nThe report is {workdir / 'report.html'}.")
@@ -263,10 +223,12 @@ def _parse(arguments: list[str]) -> None:
     print(f"Wrote {rows} rows to {flags.out}.")
 
 
-def _tune() -> None:
-    from textgraft.trainers.runtime.memory import tune_process
+def _tune(training: bool = False) -> None:
+    from textgraft.trainers.runtime import memory
 
-    tune_process()
+    memory.tune_process()
+    if training:
+        memory.keep_freed_memory()
 
 
 _COMMANDS = {

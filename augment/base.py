@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from ..errors import UserError
 from ..models.hf.tokenizer import Tokenizer
 from ..models.packing import Layout
+from ..models.shapes import ClassScores, States
 from .batch import Batch
 from .mixup_forward import mixed_logits
 
@@ -82,7 +83,7 @@ class Augmentation:
 
     def logits(
         self, model: Any, batch: Batch, layout: Layout, key: PRNGKeyArray | None = None
-    ) -> Float[Array, "row class"]:
+    ) -> ClassScores:
         """A classifier's logits on a batch that this returned. `key` turns its dropout on."""
         if batch.mixed is not None:
             return mixed_logits(model, batch, layout, key, self.mixes_at)
@@ -91,7 +92,7 @@ class Augmentation:
 
     def word_vectors(
         self, batch: Batch, table: Float[Array, "vocabulary hidden"], layout: Layout
-    ) -> Float[Array, "lane slot hidden"]:
+    ) -> States:
         """What a classifier with the word table `table` reads of a batch that this returned."""
         if batch.mixed is not None:
             raise UserError(f"{self.name} mixes more than word vectors. Call its `logits` instead.")

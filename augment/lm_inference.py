@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 from ..models.language import LanguageModel, prefix_lengths, text_room
 from ..models.packing import Layout, lane_width
 from ..models.sampling import sample
+from ..models.shapes import Ids, States
 from .batch import Batch
 
 _SLOTS = 256  # In one pass of a model. Fewer would waste less of the last, but multiply slower.
@@ -21,9 +22,7 @@ _DRAWS = 64
 
 
 def in_chunks(
-    function: Callable[[Layout], Float[Array, "lane slot hidden"]],
-    lengths: Int[Array, " row"],
-    longest: int,
+    function: Callable[[Layout], States], lengths: Int[Array, " row"], longest: int
 ) -> tuple[Float[Array, "slot hidden"], Int[Array, " row"]]:
     """Packs rows, and calls `function` on a few lanes at a time. Also gives each row's slot."""
     width = lane_width(longest)
@@ -80,7 +79,7 @@ def predict(
     chosen: Bool[Array, "row token"],
     temperature: float,
     top_k: int | None,
-) -> Int[Array, "row token"]:
+) -> Ids:
     """The batch's ids, with a whole word drawn at each chosen token. `keys` has one for each row.
 
     The model runs once, without dropout, and only chosen tokens are projected on the vocabulary.

@@ -9,14 +9,19 @@ class LearnerEntry(NamedTuple):
     Attributes:
         module: Implements `trainers.classifier.learner.Learner`. It is imported at first use.
         updates: It makes gradient updates, so it reads `config.train` and writes checkpoints.
-        embeds: It embeds whole texts with a pretrained sentence encoder. All augmentation is then
-            offline, and in a comparison its model is `--frozen-model`.
+        embeds: It embeds whole texts with a pretrained sentence encoder. In a comparison, that is
+            `--frozen-model`.
     """
 
     module: str
     description: str
     updates: bool
     embeds: bool
+
+    @property
+    def offline(self) -> bool:
+        """Whether it takes all augmentation as text, from `TrainingInputs.copies`."""
+        return self.embeds or not self.updates
 
 
 FINETUNE, FROZEN = "finetune", "frozen"

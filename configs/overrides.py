@@ -22,10 +22,11 @@ _WANTED = {bool: "true or false", int: "a whole number", float: "a number"}
 def override(config: Settings, overrides: Mapping[str, object]) -> Settings:
     """`config` with new values. Its own are read again, since a user's file may mistype them."""
     kinds = field_types(config)
-    if overrides.get("learner") and "model.frozen" in overrides:
+    learner = overrides.get("learner", getattr(config, "learner", None))
+    if learner and "model.frozen" in overrides:
         frozen = read_value("--config.model.frozen", overrides["model.frozen"], bool)
-        if frozen != (overrides["learner"] == FROZEN):
-            raise UserError("--config.learner and --config.model.frozen disagree. Give only one.")
+        if frozen != (learner == FROZEN):
+            raise UserError("config.learner and config.model.frozen disagree. Set only the first.")
     overrides = {key: operator.attrgetter(key)(config) for key in kinds} | dict(overrides)
     if "augment.method" in kinds:
         options = registry.parameters(str(overrides["augment.method"]))

@@ -8,9 +8,7 @@ CONFIGS = {
     "english_parser": ParserTrainingConfig(
         description="retrains the built-in parser on bracketed treebanks",
         treebank=TreebankConfig(
-            test=("masc/blog", "masc/jokes"),
-            silver=("gum_by/*",),
-            ignore=("mctb/*",),
+            test=("masc/blog", "masc/jokes"), silver=("gum_by/*",), ignore=("mctb/*",)
         ),
     )
 }

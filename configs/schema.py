@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from ..data.parsing import ParserConfig
@@ -20,30 +20,20 @@ FROZEN_COPIES = 4
 _EVALUATIONS = 20  # By default no more, however short an epoch is.
 
 
-def _at_least(minimum: int, config: Any, prefix: str, *names: str) -> None:
+_RULES: dict[str, Callable[[float], bool]] = {
+    "at least 0": lambda value: value >= 0,
+    "at least 1": lambda value: value >= 1,
+    "at least 8": lambda value: value >= 8,
+    "above 0": lambda value: value > 0,
+    "from 0 to below 1": lambda value: 0 <= value < 1,
+    "even and at least 2": lambda value: value >= 2 and value % 2 == 0,
+}
+
+
+def _check(rule: str, config: Any, prefix: str, *names: str) -> None:
     for name in names:
-        value = getattr(config, name)
-        if value is not None and not value >= minimum:
-            raise UserError(f"config.{prefix}{name} must be at least {minimum}, not {value}.")
-
-
-def _positive(config: Any, prefix: str, *names: str) -> None:
-    for name in names:
-        value = getattr(config, name)
-        if value is not None and not value > 0:
-            raise UserError(f"config.{prefix}{name} must be above 0, not {value}.")
-
-
-def _below_one(config: Any, prefix: str, *names: str) -> None:
-    for name in names:
-        value = getattr(config, name)
-        if value is not None and not 0 <= value < 1:
-            raise UserError(f"config.{prefix}{name} must be from 0 to below 1, not {value}.")
-
-
-def _even(hidden: int) -> None:
-    if hidden < 2 or hidden % 2:
-        raise UserError(f"config.hidden must be even and at least 2, not {hidden}.")
+        if (value := getattr(config, name)) is not None and not _RULES[rule](value):
+            raise UserError(f"config.{prefix}{name} must be {rule}, not {value}.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -70,8 +60,8 @@ class ModelConfig:
     frozen: bool = False
 
     def __post_init__(self) -> None:
-        _at_least(8, self, "model.", "max_length")
-        _below_one(self, "model.", "dropout")
+        _check("at least 8", self, "model.", "max_length")
+        _check("from 0 to below 1", self, "model.", "dropout")
         if self.name not in ("cnn", "lstm") and self.tokenizer:
             raise UserError(f"config.model.tokenizer is for cnn and lstm; {self.name} has its own.")
         if self.name in ("cnn", "lstm") and self.keep_head:
@@ -107,7 +97,7 @@ class AugmentConfig:
     show: int = 3
 
     def __post_init__(self) -> None:
-        _at_least(0, self, "augment.", "show")
+        _check("at least 0", self, "augment.", "show")
         if not self.originals and not self.gamma > 0:
             raise UserError("Without the originals, config.augment.gamma must be above 0.")
 
@@ -152,9 +142,9 @@ class GeneratorConfig:
     judge: str | None = None
 
     def __post_init__(self) -> None:
-        _at_least(1, self, "generator.", "batch_size", "steps", "hidden", "copies")
-        _positive(self, "generator.", "epochs", "learning_rate", "pretraining_epochs")
-        _at_least(0, self, "generator.", "max_requests")
+        _check("at least 1", self, "generator.", "batch_size", "steps", "hidden", "copies")
+        _check("above 0", self, "generator.", "epochs", "learning_rate", "pretraining_epochs")
+        _check("at least 0", self, "generator.", "max_requests")
         if bool(self.endpoint) != bool(self.endpoint_model):
             raise UserError("Give generator.endpoint and generator.endpoint_model together.")
         if self.endpoint and not re.fullmatch(r"https?://[^/@?#\s]+(/[^@?#\s]*)?", self.endpoint):
@@ -200,11 +190,11 @@ class TrainConfig:
     checkpoint_every: int = 500
 
     def __post_init__(self) -> None:
-        _at_least(1, self, "train.", "batch_size", "repeats", "steps", "accumulation")
-        _at_least(1, self, "train.", "eval_every", "checkpoint_every", "patience")
-        _at_least(0, self, "train.", "weight_decay", "warmup_steps")
-        _below_one(self, "train.", "warmup")
-        _positive(self, "train.", "epochs", "learning_rate", "clip_norm")
+        _check("at least 1", self, "train.", "batch_size", "repeats", "steps", "accumulation")
+        _check("at least 1", self, "train.", "eval_every", "checkpoint_every", "patience")
+        _check("at least 0", self, "train.", "weight_decay", "warmup_steps")
+        _check("from 0 to below 1", self, "train.", "warmup")
+        _check("above 0", self, "train.", "epochs", "learning_rate", "clip_norm")
 
     def check_devices(self, devices: int) -> None:
         if self.batch_size % (devices * self.accumulation):
@@ -242,7 +232,7 @@ class Config:
     train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
 
     def __post_init__(self) -> None:
-        _at_least(0, self, "", "seed")
+        _check("at least 0", self, "", "seed")
         name, model = self.learner_name, self.model
         if name not in LEARNERS:
             raise unknown("learner", name, LEARNERS)
@@ -277,9 +267,9 @@ class ScanConfig:
     train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
 
     def __post_init__(self) -> None:
-        _at_least(0, self, "", "seed", "copies")
-        _below_one(self, "", "dropout")
-        _even(self.hidden)
+        _check("at least 0", self, "", "seed", "copies")
+        _check("from 0 to below 1", self, "", "dropout")
+        _check("even and at least 2", self, "", "hidden")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -303,10 +293,10 @@ class ParserTrainingConfig:
     dropout: float = 0.15
 
     def __post_init__(self) -> None:
-        _at_least(0, self, "", "seed", "learning_rate")
-        _at_least(1, self, "", "depth", "epochs")
-        _below_one(self, "", "dropout")
-        _even(self.hidden)
+        _check("at least 0", self, "", "seed", "learning_rate")
+        _check("at least 1", self, "", "depth", "epochs")
+        _check("from 0 to below 1", self, "", "dropout")
+        _check("even and at least 2", self, "", "hidden")
 
 
 Experiment = Config | ScanConfig | ParserTrainingConfig

@@ -35,9 +35,7 @@ def _paper(
 CONFIGS = {
     "treemix_sst2": SST2,
     "treemix_sst2_stanza": replace(
-        SST2,
-        description="treemix_sst2 with stanza's parser",
-        parser=ParserConfig(backend="stanza"),
+        SST2, description="treemix_sst2 with stanza's parser", parser=ParserConfig(backend="stanza")
     ),
     "randmix_sst2": replace(
         SST2,

@@ -48,10 +48,7 @@ class Aligner:
     categories: dict[str, int] = dataclasses.field(default_factory=lambda: {"": 0})
 
     def __call__(
-        self,
-        texts: Sequence[str],
-        encodings: Sequence[Encoding],
-        parses: Sequence[Parse],
+        self, texts: Sequence[str], encodings: Sequence[Encoding], parses: Sequence[Parse]
     ) -> Row:
         frame = self.tokenizer.single if len(texts) == 1 else self.tokenizer.pair
         words = list(map(self._words, encodings, parses))

@@ -46,6 +46,14 @@ class Examples:
     soft: Float[np.ndarray, "row class"] | None = None
     origins: Origins | None = None
 
+    @classmethod
+    def of(
+        cls, texts: Sequence[tuple[str, ...]], soft: np.ndarray, classes: Sequence[str]
+    ) -> "Examples":
+        """Rows that come from no file, with a probability for each class."""
+        rows = len(texts)
+        return cls(texts, soft.argmax(axis=1), tuple(classes), np.arange(rows), rows, soft=soft)
+
     def __len__(self) -> int:
         return len(self.texts)
 

@@ -10,6 +10,8 @@ from .examples import Examples
 
 log = logging.getLogger(__name__)
 
+PerClass = Int[np.ndarray, " class"]
+
 
 def hold_out(
     examples: Examples, fraction: float, rng: np.random.Generator
@@ -56,17 +58,11 @@ def deal_folds(examples: Examples, folds: int, rng: np.random.Generator) -> Int[
     return np.argsort(order) % folds
 
 
-def _sizes(examples: Examples) -> Int[np.ndarray, " label"]:
+def _sizes(examples: Examples) -> PerClass:
     return np.bincount(examples.labels, minlength=len(examples.classes))
 
 
-def _apportion(
-    sizes: Int[np.ndarray, " label"],
-    fraction: float,
-    *,
-    low: Int[np.ndarray, " label"],
-    high: Int[np.ndarray, " label"],
-) -> Int[np.ndarray, " label"]:
+def _apportion(sizes: PerClass, fraction: float, *, low: PerClass, high: PerClass) -> PerClass:
     """Rows for each class by largest remainder, so that they add up to the share of the whole."""
     exact = sizes * fraction
     quotas = np.clip(exact.astype(int), low, high)
@@ -77,7 +73,7 @@ def _apportion(
 
 
 def _draw(
-    examples: Examples, quotas: Int[np.ndarray, " label"], rng: np.random.Generator
+    examples: Examples, quotas: PerClass, rng: np.random.Generator
 ) -> Bool[np.ndarray, " row"]:
     """Takes the front of one shuffle of each class, so a larger sample contains a smaller one."""
     return class_ranks(examples, rng) < quotas[examples.labels]

@@ -9,6 +9,7 @@ from ..errors import UserError
 from .hf.tokenizer import Tokenizer
 from .layers.blocks import Key
 from .packing import Layout
+from .shapes import ClassScores, Hidden, Ids, States
 
 
 class LanguageModel(Protocol):
@@ -28,15 +29,10 @@ class LanguageModel(Protocol):
     max_length: int
 
     def states(
-        self,
-        ids: Int[Array, "row token"],
-        segments: Int[Array, "row token"],
-        labels: Float[Array, "row class"],
-        layout: Layout,
-        key: Key = None,
-    ) -> Float[Array, "lane slot hidden"]: ...
+        self, ids: Ids, segments: Ids, labels: ClassScores, layout: Layout, key: Key = None
+    ) -> States: ...
 
-    def head(self, x: Float[Array, "*shape hidden"]) -> Float[Array, "*shape vocabulary"]: ...
+    def head(self, x: Hidden) -> Float[Array, "*shape vocabulary"]: ...
 
 
 def prefix_lengths(

@@ -49,7 +49,7 @@ class Layout:
         if lengths.max(initial=0) > width:
             raise ValueError(f"A row of {lengths.max()} tokens does not fit a lane of {width}.")
         first = np.apply_along_axis(_first_fit, -1, lengths, width)
-        lanes = _rung(int(first.max()) // width + 1)
+        lanes = _round_up(int(first.max()) // width + 1)
 
         groups = lengths.shape[:-1]
         row = np.full((*groups, lanes * width), EMPTY, np.int32)
@@ -119,7 +119,7 @@ def _first_fit(lengths: Int[np.ndarray, " row"], width: int) -> Int[np.ndarray, 
     return first
 
 
-def _rung(lanes: int) -> int:
+def _round_up(lanes: int) -> int:
     """Rounds up on the ladder 1, 2, ... 16, 18, ... 32, 36, ..., which wastes under an eighth."""
     step = 1 << max(0, lanes.bit_length() - 4)
     return -(-lanes // step) * step

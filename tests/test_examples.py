@@ -2,9 +2,12 @@ import re
 import runpy
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_own_loop_trains(hub_model, capsys):
     hub_model("google/bert_uncased_L-2_H-128_A-2")
     hub_model("google-bert/bert-base-uncased")
@@ -14,6 +17,7 @@ def test_own_loop_trains(hub_model, capsys):
     assert losses[-1] < 0.8 * losses[0]
 
 
+@pytest.mark.slow
 def test_own_method_trains(hub_model):
     hub_model("google/bert_uncased_L-2_H-128_A-2")
     results = runpy.run_path(str(ROOT / "examples" / "own_method.py"))["results"]
@@ -25,6 +29,7 @@ def test_examples_are_short():
     assert all(len(path.read_text().splitlines()) < 50 for path in ROOT.glob("examples/*.py"))
 
 
+@pytest.mark.slow
 def test_the_code_in_the_augmentation_page_runs(hub_model, capsys):
     hub_model("google-bert/bert-base-uncased")
     page = (ROOT / "docs" / "augmentation.md").read_text("utf-8")

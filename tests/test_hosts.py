@@ -17,6 +17,8 @@ from textgraft.data.parsing import backends as parsing
 from textgraft.trainers.runtime.devices import Devices
 from textgraft.trainers.workdir.checkpoints import Checkpoints
 
+pytestmark = pytest.mark.slow
+
 PATIENCE = 600  # Seconds before a hang counts as one.
 
 

@@ -119,6 +119,7 @@ def test_a_mistake_exits_2_with_one_message(capsys, tmp_path, monkeypatch, argum
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_training_on_a_users_pairs_shows_samples_and_ends_with_an_accuracy(
     toy_model, tmp_path, monkeypatch, capsys
 ):
@@ -169,6 +170,7 @@ def test_parse_writes_a_line_a_row_and_overwrites_only_when_told(tmp_path, monke
     assert len(list(tmp_path.iterdir())) == 3
 
 
+@pytest.mark.slow
 def test_a_download_draws_no_bar_into_a_log(hub_model, tmp_path):
     """The run stops at its first check of the model, which has by then been fetched."""
     name = hub_model("google/bert_uncased_L-2_H-128_A-2")

@@ -28,7 +28,7 @@ def test_the_wheel_holds_one_package_and_parses_its_demo_data_elsewhere(tmp_path
         names = {name for name in wheel.namelist() if ".dist-info/" not in name}
         wheel.extractall(tmp_path / "site")
     packages = ("augment", "configs", "data", "models", "trainers")
-    files = [*source.glob("*.py"), *(f for name in packages for f in (source / name).rglob("*.*"))]
+    files = [*source.glob("*.py*"), *(f for name in packages for f in (source / name).rglob("*.*"))]
     assert names - {"textgraft/py.typed"} == {f"textgraft/{f.relative_to(source)}" for f in files}
 
     script = "import textgraft.launch as launch; print(launch.__file__); exit(launch.main())"

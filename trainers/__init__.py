@@ -1,1 +1,0 @@
-"""Everything that runs: experiments, comparisons and exports, and the parts that they share."""

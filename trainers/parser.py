@@ -49,8 +49,6 @@ def train_parser(config: ParserTrainingConfig, workdir: Path) -> dict[str, Any]:
             "dev": score_parser(parser, {"dev": bank.dev})["all"],
             **({"test": score_parser(parser, bank.test)} if bank.test else {}),
             "train_sentences": len(bank.train),
-            "config": run.record["config"],
-            "versions": records.versions(),
         }
 
     return records.run_once(

@@ -23,7 +23,7 @@ from ..models.word_level.seq2seq import AttentiveLSTM
 from .loop.loader import Loader
 from .loop.loop import Loop
 from .loop.objectives import NextTokenLoss, Sequences
-from .loop.state import DiskStore
+from .loop.state import DiskStore, Store
 from .offline.copy import divide_copies
 from .offline.edit import TextAugmenter
 from .workdir import records
@@ -60,19 +60,16 @@ class Commands:
 def _ids(command: str) -> tuple[list[int], list[int]]:
     if (meaning := scan.interpret(command)) is None:
         return [], []
-    return [_IDS[word] for word in command.split()], [
-        _END,
-        *map(_IDS.__getitem__, meaning.actions),
-        _END,
-    ]
+    actions = [_IDS[action] for action in meaning.actions]
+    return [_IDS[word] for word in command.split()], [_END, *actions, _END]
 
 
 def train_scan(config: ScanConfig, workdir: Path) -> dict[str, Any]:
     run = records.Run.of("scan", config, ["train.checkpoint_every"])
-    return records.run_once(workdir, run, lambda: _run(config, workdir, run.record))
+    return records.run_once(workdir, run, lambda: _run(config, DiskStore(workdir, run.record)))
 
 
-def _run(config: ScanConfig, workdir: Path, run: dict[str, Any]) -> dict[str, Any]:
+def _run(config: ScanConfig, store: Store) -> dict[str, Any]:
     began, settings = time.monotonic(), config.train
     train, test = scan.split(config.split)
     train, dev = hold_out(train, config.seed)
@@ -91,12 +88,11 @@ def _run(config: ScanConfig, workdir: Path, run: dict[str, Any]) -> dict[str, An
     def evaluate(model: AttentiveLSTM) -> dict[str, float]:
         return {**_score(matches(model, dev)), "loss": loop.train_step.measure(model, held)}
 
+    def new_model() -> AttentiveLSTM:
+        return AttentiveLSTM(len(_IDS), config.hidden, config.dropout, nnx.Rngs(config.seed))
+
     prepared = time.monotonic() - began
-    model, progress = loop.run(
-        lambda: AttentiveLSTM(len(_IDS), config.hidden, config.dropout, nnx.Rngs(config.seed)),
-        evaluate,
-        DiskStore(workdir, settings.checkpoint_every, run),
-    )
+    model, progress = loop.run(new_model, evaluate, store)
     right = matches(model, test)
     return {
         **progress.summary(len(train)),
@@ -106,8 +102,6 @@ def _run(config: ScanConfig, workdir: Path, run: dict[str, Any]) -> dict[str, An
         "copies": counts,
         "seconds": {"preparing": prepared, "training": progress.seconds},
         "devices": str(loop.devices),
-        "config": run["config"],
-        "versions": records.versions(),
     }
 
 
@@ -155,12 +149,8 @@ def _matches(model: AttentiveLSTM, commands: Sequence[str]) -> list[bool]:
         rows: Int[np.ndarray, " row"] = (first + np.arange(_DEV_ROWS)).clip(max=len(commands) - 1)
         ids, source, _ = Commands(commands).batch(rows.tolist())
         limit = np.sum(ids[:, 1:] != NO_TOKEN, axis=1)  # Whatever goes on longer is wrong anyway.
-        arrays: tuple[Any, ...] = (
-            source,
-            ids[:, :1],
-            limit,
-            jax.random.split(jax.random.key(0), len(rows)),
-        )
+        keys = jax.random.split(jax.random.key(0), len(rows))
+        arrays: tuple[Any, ...] = source, ids[:, :1], limit, keys
         written = decode(
             model, Prompts(*arrays), stops, stops & False, search=Search(), steps=_ACTIONS + 1
         )

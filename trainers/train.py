@@ -16,10 +16,7 @@ from .workdir import gcs
 
 
 def train(
-    config: Experiment,
-    workdir: str | Path,
-    *,
-    augmentation: Augmentation | None = None,
+    config: Experiment, workdir: str | Path, *, augmentation: Augmentation | None = None
 ) -> dict[str, Any]:
     """Runs an experiment, or resumes it, and returns what results.json in `workdir` holds.
 
@@ -38,9 +35,9 @@ def train(
             if hosts.count() > 1 or gcs.address(workdir):
                 raise UserError("The parser is trained on one host, in a local workdir.")
             return train_parser(config, Path(workdir).expanduser())
-        updates = isinstance(config, ScanConfig) or LEARNERS[config.learner_name].updates
-        if updates and hosts.count() > 1:  # A pod's devices cost too much to be left idle.
-            config.train.check_devices(len(Devices()))
+        if isinstance(config, ScanConfig) or LEARNERS[config.learner_name].updates:
+            # One host may leave some devices idle, but those of a pod cost too much for that.
+            config.train.check_devices(len(Devices()) if hosts.count() > 1 else 1)
         with gcs.working_copy(workdir) as local:
             if isinstance(config, ScanConfig):
                 return train_scan(config, local)

@@ -31,11 +31,8 @@ class TextFilter:
         protected: Sequence[Any],
         most_words: int | None = None,
     ) -> None:
-        self.known, self.protected, self.most_words = (
-            set(map(_essence, rows)),
-            protected,
-            most_words,
-        )
+        self.known = set(map(_essence, rows))
+        self.protected, self.most_words = protected, most_words
         self.reserved = [*reserved, "\N{REPLACEMENT CHARACTER}"]  # Half of a character's bytes.
         sample = ["\n".join(row) for row in rows[:: 1 + len(rows) // 1000]]
         self.labels = [

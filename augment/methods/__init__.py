@@ -1,1 +1,0 @@
-"""The methods that edit a batch under jit, each in a file of its name."""

@@ -1,6 +1,5 @@
 """Contextual augmentation (Kobayashi, NAACL 2018, arXiv 1805.06201), which C-BERT builds on."""
 
-import functools
 from collections.abc import Callable
 
 import jax
@@ -52,39 +51,34 @@ def replace_by_lm(
     top_k: int | None,
     strength: float = 1.0,
 ) -> Augmentation:
+    """Has `model` draw a word in the place of each one that `choose` picks."""
     if not temperature > 0 or (top_k is not None and top_k < 1):
         raise UserError(
             f"{name} needs a temperature above 0 and a top_k of at least 1, "
             f"not {temperature} and {top_k}."
         )
-    apply = Partial(functools.partial(_replace, choose, temperature, top_k, strength), model)
+
+    def replace(model: LanguageModel, key: PRNGKeyArray, batch: Batch) -> Batch:
+        choosing, drawing = (row_keys(part, batch) for part in jax.random.split(key))
+        # A ContextLM has no mask, since it never sees the word that it predicts.
+        mask_id = model.tokenizer.mask_id
+
+        def hide(key: PRNGKeyArray, row: Batch) -> tuple[Batch, Array]:
+            # What the model cannot read, such as an emoji, it could not replace by anything alike.
+            allowed = (row.roles == Role.FIRST_PIECE.value) & (
+                row.ids != model.tokenizer.unknown_id
+            )
+            chosen = choose(uniforms(key, len(row.ids)), allowed & ~row.protected, row)
+            return replace_words(row, chosen, row.ids if mask_id is None else mask_id)
+
+        hidden, chosen = jax.vmap(hide)(choosing, batch)
+        told = hidden.replace(labels=strengthened(hidden.labels, strength))
+        ids = predict(model, drawing, told, chosen, temperature, top_k)
+        differs = jnp.any(ids != batch.ids, axis=1)
+        return select(differs, hidden.replace(ids=ids, changed=jnp.ones_like(differs)), batch)
+
+    apply = Partial(replace, model)
     return Augmentation(apply, name, keeps_spans=True, lengthens=False, tokenizer=model.tokenizer)
-
-
-def _replace(
-    choose: Choice,
-    temperature: float,
-    top_k: int | None,
-    strength: float,
-    model: LanguageModel,
-    key: PRNGKeyArray,
-    batch: Batch,
-) -> Batch:
-    choosing, drawing = (row_keys(part, batch) for part in jax.random.split(key))
-    # A ContextLM has no mask, since it never sees the word that it predicts.
-    mask_id = model.tokenizer.mask_id
-
-    def hide(key: PRNGKeyArray, row: Batch) -> tuple[Batch, Array]:
-        # What the model cannot read, such as an emoji, it could not replace by anything alike.
-        allowed = (row.roles == Role.FIRST_PIECE.value) & (row.ids != model.tokenizer.unknown_id)
-        chosen = choose(uniforms(key, len(row.ids)), allowed & ~row.protected, row)
-        return replace_words(row, chosen, row.ids if mask_id is None else mask_id)
-
-    hidden, chosen = jax.vmap(hide)(choosing, batch)
-    told = hidden.replace(labels=strengthened(hidden.labels, strength))
-    ids = predict(model, drawing, told, chosen, temperature, top_k)
-    differs = jnp.any(ids != batch.ids, axis=1)
-    return select(differs, hidden.replace(ids=ids, changed=jnp.ones_like(differs)), batch)
 
 
 def strengthened(labels: Float[Array, "row class"], strength: float) -> Float[Array, "row class"]:

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from ...errors import UserError
 from ...models import Layout, MaskedLM
 from ...models.layers.blocks import TokenKeys
+from ...models.shapes import States
 from ..base import Augmentation, row_keys, uniforms
 from ..batch import Batch, Role, Smoothed
 from ..lm_inference import in_chunks
@@ -72,7 +73,7 @@ def _smoothed_vectors(
     batch: Batch,
     table: Float[Array, "vocabulary hidden"],
     layout: Layout,
-) -> Float[Array, "lane slot hidden"]:
+) -> States:
     """Q·E = λ·E[ids] + (1 - λ)·P·E. Each chunk's P is made again for the backward pass."""
     own = table[layout.place(batch.ids)]
     if batch.smoothed is None:

@@ -1,1 +1,0 @@
-"""Reads and writes users' files: CSV, TSV, JSONL, Parquet and xlsx."""

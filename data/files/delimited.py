@@ -125,15 +125,13 @@ def split_rows(text: str, path: Path, options: ReadOptions) -> list[Row]:
 
     # The file is a proper table both ways. CSV has a standard; TSV is mostly written unquoted.
     enclosing = separator != "\t" or _written_with_quoting(plain, quoted)
+    rows, role = (quoted, "enclosing cells") if enclosing else (plain, "part of the text")
     log.log(
         logging.WARNING if multiline else logging.INFO,
-        "%s: quotes are read as %s, which gives %d rows. If that is wrong, save it as JSONL%s",
-        path,
-        "enclosing cells" if enclosing else "part of the text",
-        len(quoted if enclosing else plain),
-        options.or_set("quoted", str(not enclosing).lower()),
+        f"{path}: quotes are read as {role}, which gives {len(rows)} rows. If that is wrong, save "
+        f"it as JSONL{options.or_set('quoted', str(not enclosing).lower())}",
     )
-    return quoted if enclosing else plain
+    return rows
 
 
 def _is_padded(text: str, separator: str) -> bool:

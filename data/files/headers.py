@@ -93,11 +93,8 @@ def _find_header(rows: list[Row], path: Path, options: ReadOptions) -> int | Non
     if not _looks_like_header(rows[first], rows[first + 1 :]):
         return None
     log.warning(
-        "%s: line %d is taken as the header: %s. If it is data, add a header%s",
-        path,
-        rows[first].line,
-        _filled(rows[first]),
-        options.or_set("header", "false"),
+        f"{path}: line {rows[first].line} is taken as the header: {_filled(rows[first])}. If it is "
+        f"data, add a header{options.or_set('header', 'false')}"
     )
     return first
 

@@ -25,10 +25,7 @@ _IDS = {"id", "idx", "index"}
 
 
 def label_splits(
-    tables: Mapping[str, Table],
-    options: ReadOptions,
-    *,
-    renames: Mapping[str, str],
+    tables: Mapping[str, Table], options: ReadOptions, *, renames: Mapping[str, str]
 ) -> dict[str, Examples]:
     """Every row of every split, with the classes of the training split.
 
@@ -82,18 +79,11 @@ def label_table(table: Table, options: ReadOptions) -> tuple[Examples, tuple[str
     if {folded(name) for name in table.columns if name not in texts} - _IDS or options.label_column:
         examples = label_splits({"train": table}, options, renames={})["train"]
         return examples, texts, find_label_column(table, options, texts)
-    log.info(
-        "%s: %d rows, text in %s, no labels.",
-        table.source,
-        len(table),
-        " and ".join(map(repr, texts)),
-    )
+    named = " and ".join(map(repr, texts))
+    log.info("%s: %d rows, text in %s, no labels.", table.source, len(table), named)
     labels, positions = np.zeros(len(table), np.int32), np.arange(len(table))
-    return (
-        Examples(texts_of(table, texts), labels, ("text",), positions, len(table), table.path),
-        texts,
-        None,
-    )
+    rows = Examples(texts_of(table, texts), labels, ("text",), positions, len(table), table.path)
+    return rows, texts, None
 
 
 def _columns_like(

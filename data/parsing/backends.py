@@ -66,9 +66,8 @@ def parse_examples(examples: Examples, config: ParserConfig) -> Iterator[tuple[P
 def parser_version(config: ParserConfig, source: Path | None) -> str:
     """Differs whenever the phrases of the same rows might."""
     if config.backend == "trees":
-        return hashlib.sha256(repr(read_lines(_tree_file(config, source))).encode()).hexdigest()[
-            :16
-        ]
+        lines = read_lines(_tree_file(config, source))
+        return hashlib.sha256(repr(lines).encode()).hexdigest()[:16]
     return _backend(config).version
 
 

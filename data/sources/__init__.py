@@ -1,1 +1,0 @@
-"""Where datasets come from: folders, the Hugging Face hub, TFDS and GitHub."""

@@ -15,7 +15,7 @@ from .tfds import Tfds
 
 
 @dataclasses.dataclass(frozen=True)
-class Dataset:
+class NamedDataset:
     """A named dataset.
 
     Attributes:
@@ -36,22 +36,22 @@ def _numbered(*names: str) -> dict[str, str]:
 _POLARITY = _numbered("negative", "positive")
 _SETFIT_FILES = ("train.jsonl", "dev.jsonl", "test.jsonl")
 
-DATASETS: Mapping[str, Dataset] = {
-    "demo": Dataset(
+DATASETS: Mapping[str, NamedDataset] = {
+    "demo": NamedDataset(
         "Bundled review sentences, model-written and model-labelled; for demonstration only",
         Folder(Path(__file__).parents[1] / "demo"),
     ),
-    "sst2": Dataset(
+    "sst2": NamedDataset(
         "Stanford Sentiment Treebank, whole sentences, 2 classes",
         Hub("SetFit/sst2", "00ea8ccb7a54b4e3780a3e51aa3f80361ff849c0", files=_SETFIT_FILES),
         _POLARITY,
     ),
-    "sst5": Dataset(
+    "sst5": NamedDataset(
         "Stanford Sentiment Treebank, whole sentences, 5 classes",
         Hub("SetFit/sst5", "e51bdcd8cd3a30da231967c1a249ba59361279a3", files=_SETFIT_FILES),
         _numbered("very_negative", "negative", "neutral", "positive", "very_positive"),
     ),
-    "trec": Dataset(
+    "trec": NamedDataset(
         "TREC question types, 6 classes",
         github.TREC,
         {
@@ -63,30 +63,32 @@ DATASETS: Mapping[str, Dataset] = {
             "NUM": "numeric",
         },
     ),
-    "trec_fine": Dataset("TREC question types, 50 classes", github.TREC_FINE),
-    "snips": Dataset("SNIPS voice-assistant intents, 7 classes", github.SNIPS),
-    "subj": Dataset(
+    "trec_fine": NamedDataset("TREC question types, 50 classes", github.TREC_FINE),
+    "snips": NamedDataset("SNIPS voice-assistant intents, 7 classes", github.SNIPS),
+    "subj": NamedDataset(
         "Subjective or objective sentences about films",
         github.SUBJ,
         _numbered("subjective", "objective"),
     ),
-    "mpqa": Dataset("MPQA opinion phrases, 2 classes", github.MPQA, _POLARITY),
-    "rt": Dataset("Rotten Tomatoes review sentences, 2 classes", github.RT, _POLARITY),
-    "imdb": Dataset(
+    "mpqa": NamedDataset("MPQA opinion phrases, 2 classes", github.MPQA, _POLARITY),
+    "rt": NamedDataset("Rotten Tomatoes review sentences, 2 classes", github.RT, _POLARITY),
+    "imdb": NamedDataset(
         "IMDb film reviews, long texts, 2 classes",
         Tfds("imdb_reviews"),
         {"neg": "negative", "pos": "positive"},
     ),
-    "ag_news": Dataset(
+    "ag_news": NamedDataset(
         "AG News topics, title and description, 4 classes",
         Tfds("ag_news_subset", join=("title", "description")),
     ),
-    "glue_sst2": Dataset("GLUE's SST-2, with phrases as training rows", Tfds("glue/sst2")),
-    "mrpc": Dataset("GLUE's MRPC, paraphrase pairs from news", Tfds("glue/mrpc")),
-    "rte": Dataset("GLUE's RTE, entailment pairs, 2 classes", Tfds("glue/rte")),
-    "qnli": Dataset("GLUE's QNLI, whether a sentence answers a question", Tfds("glue/qnli")),
-    "qqp": Dataset("GLUE's QQP, duplicate question pairs from Quora", Tfds("glue/qqp")),
-    "mnli": Dataset("GLUE's MNLI, entailment pairs, 3 classes, matched dev set", Tfds("glue/mnli")),
+    "glue_sst2": NamedDataset("GLUE's SST-2, with phrases as training rows", Tfds("glue/sst2")),
+    "mrpc": NamedDataset("GLUE's MRPC, paraphrase pairs from news", Tfds("glue/mrpc")),
+    "rte": NamedDataset("GLUE's RTE, entailment pairs, 2 classes", Tfds("glue/rte")),
+    "qnli": NamedDataset("GLUE's QNLI, whether a sentence answers a question", Tfds("glue/qnli")),
+    "qqp": NamedDataset("GLUE's QQP, duplicate question pairs from Quora", Tfds("glue/qqp")),
+    "mnli": NamedDataset(
+        "GLUE's MNLI, entailment pairs, 3 classes, matched dev set", Tfds("glue/mnli")
+    ),
 }
 
 

@@ -28,32 +28,28 @@ def _coarse_label_space_question(content: bytes) -> tuple[list[str], list[str]]:
     return texts, [label.partition(":")[0] for label in labels]
 
 
-SUBJ = Downloads(
-    f"{_CBERT}/subj/",
-    {
-        "train": {"train.tsv": "0e9ccfd45e05560fd6e664130f1d65d5d35b890cb19dba16896d660c8bde8f6e"},
-        "dev": {"dev.tsv": "d2cc54f7f1db9db3859489837f55ed38d4b90d207763439a9067af74fec1a9ef"},
-        "test": {"test.tsv": "8bf928dec325a33ac6b2e681c31a057004734a4302f437dfa13d656b93f5c88e"},
-    },
-    _sentence_tab_label,
+def _of_cbert(folder: str, **hashes: str) -> Downloads:
+    files = {split: {f"{split}.tsv": sha256} for split, sha256 in hashes.items()}
+    return Downloads(f"{_CBERT}/{folder}/", files, _sentence_tab_label)
+
+
+SUBJ = _of_cbert(
+    "subj",
+    train="0e9ccfd45e05560fd6e664130f1d65d5d35b890cb19dba16896d660c8bde8f6e",
+    dev="d2cc54f7f1db9db3859489837f55ed38d4b90d207763439a9067af74fec1a9ef",
+    test="8bf928dec325a33ac6b2e681c31a057004734a4302f437dfa13d656b93f5c88e",
 )
-MPQA = Downloads(
-    f"{_CBERT}/mpqa/",
-    {
-        "train": {"train.tsv": "6acc8f7a8acca0c15c8de031f10e888df077eaf2ecda363ec5287468f8219792"},
-        "dev": {"dev.tsv": "b0fef312d80594831a6bb9c19643a37967bcc69792d25c750a9bf3bc8e2b0d31"},
-        "test": {"test.tsv": "337b440f80c883fc2b71e6d5a2ca7009b7580969f5c3bb030f8c9f53aa2c6a8b"},
-    },
-    _sentence_tab_label,
+MPQA = _of_cbert(
+    "mpqa",
+    train="6acc8f7a8acca0c15c8de031f10e888df077eaf2ecda363ec5287468f8219792",
+    dev="b0fef312d80594831a6bb9c19643a37967bcc69792d25c750a9bf3bc8e2b0d31",
+    test="337b440f80c883fc2b71e6d5a2ca7009b7580969f5c3bb030f8c9f53aa2c6a8b",
 )
-RT = Downloads(
-    f"{_CBERT}/rt-polarity/",
-    {
-        "train": {"train.tsv": "de1592d94b1ab7e83dbb8556a88a636805c6998bcc0242a84116536d50e32381"},
-        "dev": {"dev.tsv": "31f53cc04a386836b9ff023792765d60d28f6577fad9a721d6a9b4e8b1517933"},
-        "test": {"test.tsv": "1bcdb4cc9ebf9c2d93175127e38731b8211dcaf077dfc9c1250f92445f148576"},
-    },
-    _sentence_tab_label,
+RT = _of_cbert(
+    "rt-polarity",
+    train="de1592d94b1ab7e83dbb8556a88a636805c6998bcc0242a84116536d50e32381",
+    dev="31f53cc04a386836b9ff023792765d60d28f6577fad9a721d6a9b4e8b1517933",
+    test="1bcdb4cc9ebf9c2d93175127e38731b8211dcaf077dfc9c1250f92445f148576",
 )
 SNIPS = Downloads(
     f"{_GITHUB}/MiuLab/SlotGated-SLU/61f0307c729b1fad479ef1de94aa5ac5dee601b0/data/snips/",

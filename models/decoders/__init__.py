@@ -1,1 +1,0 @@
-"""The Transformers that generate text, and their decoding."""

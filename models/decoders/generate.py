@@ -87,12 +87,12 @@ class TextGenerator:
             needed = max(len(prompt.source), len(prompt.prefix) + prompt.limit)
             if prompt.limit > 0 and needed <= self.max_length:
                 longest = max(len(prompt.source), len(prompt.prefix), prompt.limit)
-                groups[_rung(longest, 64)].append(place)
+                groups[_round_up(longest, 64)].append(place)
         for places in groups.values():
             group = [prompts[place] for place in places]
-            source = _rung(max(len(prompt.source) for prompt in group), 32)
-            prefix = _rung(max(len(prompt.prefix) for prompt in group), 8)
-            steps = _rung(group[-1].limit, 64)
+            source = _round_up(max(len(prompt.source) for prompt in group), 32)
+            prefix = _round_up(max(len(prompt.prefix) for prompt in group), 8)
+            steps = _round_up(group[-1].limit, 64)
             rows = max(1, min(_ROWS, _SLOTS // (source + prefix + steps * beams + extra)))
             rows = min(rows, _FEW_ROWS) if len(group) <= 2 * _FEW_ROWS else rows
             for first in range(0, len(group), rows):
@@ -108,6 +108,6 @@ class TextGenerator:
                 yield places[first : first + rows], Prompts(*arrays), steps
 
 
-def _rung(size: int, least: int) -> int:
+def _round_up(size: int, least: int) -> int:
     """A power of two, since each size is a program to compile. A lone token needs no more."""
     return 1 if size <= 1 else max(least, 1 << (size - 1).bit_length())

@@ -15,6 +15,7 @@ from ..layers.attention import Attention, KeyValues
 from ..layers.blocks import INIT, FeedForward, Key, dense, dropout, split, tied_logits
 from ..layers.positions import distance_buckets, sinusoids
 from ..packing import NO_TOKEN, Layout
+from ..shapes import Bias, Hidden, Ids, Queries, States, Visible
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -61,7 +62,7 @@ class TransformerConfig:
 class View(NamedTuple):
     """What the queries may attend to, and for relative positions, where those slots are."""
 
-    visible: Bool[Array, "lane query slot"]
+    visible: Visible
     positions: Int[Array, "lane slot"] | None = None
 
 
@@ -103,13 +104,13 @@ class Block(nnx.Module):
 
     def __call__(
         self,
-        x: Float[Array, "lane query hidden"],
-        visible: Bool[Array, "lane query slot"],
-        bias: Float[Array, "lane head query slot"] | None,
+        x: Queries,
+        visible: Visible,
+        bias: Bias | None,
         past: tuple[KeyValues, Array | int] | None,
         source: tuple[KeyValues, Bool[Array, "lane query token"]] | None,
         key: Key,
-    ) -> tuple[Float[Array, "lane query hidden"], KeyValues]:
+    ) -> tuple[Queries, KeyValues]:
         """`past` is a cache and the slot at which `x` goes. Also returns what was attended to."""
         keys = split(key, 6)
 
@@ -154,14 +155,14 @@ class Stack(nnx.Module):
 
     def __call__(
         self,
-        words: Float[Array, "lane query hidden"],
+        words: Queries,
         positions: Int[Array, "lane query"],
         view: View,
         *,
         past: tuple[list[KeyValues], Array | int] | None = None,
         source: tuple[list[KeyValues], Bool[Array, "lane query token"]] | None = None,
         key: Key = None,
-    ) -> tuple[Float[Array, "lane query hidden"], list[KeyValues]]:
+    ) -> tuple[Queries, list[KeyValues]]:
         arch, keys, bias = self.arch, split(key, len(self.blocks) + 2), None
         x, positions = words * arch.input_scale, jnp.clip(positions, 0, arch.max_length - 1)
         if self.positions is not None:
@@ -198,13 +199,7 @@ class Transformer(nnx.Module):
         self.output = None if arch.tied else dense(hidden, size, "float32", rngs, bias=False)
         self.bias = nnx.Param(jnp.zeros(size)) if arch.output_bias else None
 
-    def states(
-        self,
-        source: Int[Array, "row token"],
-        target: Int[Array, "row token"],
-        layout: Layout,
-        key: Key = None,
-    ) -> Float[Array, "lane slot hidden"]:
+    def states(self, source: Ids, target: Ids, layout: Layout, key: Key = None) -> States:
         """The state after each target token. A row's slots must hold its source too."""
         keys, positions = split(key, 2), jnp.asarray(layout.position)
         source = layout.place(source)
@@ -215,7 +210,7 @@ class Transformer(nnx.Module):
         words = self._embed(layout.place(target))
         return self.decoder(words, positions, View(earlier), source=crossing, key=keys[1])[0]
 
-    def begin(self, source: Int[Array, "row token"], slots: int) -> Cache:
+    def begin(self, source: Ids, slots: int) -> Cache:
         """Reads the source, and makes room for `slots` tokens a row."""
         arch, mask = self.arch, source != NO_TOKEN
         empty = jnp.zeros((len(source), arch.heads, slots, arch.width // arch.heads))
@@ -239,12 +234,12 @@ class Transformer(nnx.Module):
         )
         return states, cache._replace(own=own, positions=known)
 
-    def head(self, x: Float[Array, "*shape hidden"]) -> Float[Array, "*shape vocabulary"]:
+    def head(self, x: Hidden) -> Float[Array, "*shape vocabulary"]:
         x *= self.arch.output_scale
         logits = tied_logits(self.words, x) if self.output is None else self.output(x)
         return logits if self.bias is None else logits + self.bias[...]
 
-    def _embed(self, ids: Int[Array, "*shape"]) -> Float[Array, "*shape hidden"]:
+    def _embed(self, ids: Int[Array, "*shape"]) -> Hidden:
         return self.words(jnp.maximum(ids, 0))
 
     def _read(

@@ -1,1 +1,0 @@
-"""BERT and its relatives."""

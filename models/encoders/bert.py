@@ -9,13 +9,25 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from ..hf.tokenizer import Tokenizer
 from ..layers.attention import Attention
 from ..layers.blocks import INIT, FeedForward, Key, dense, dropout, gelu, split, tied_logits
 from ..layers.positions import distance_buckets
 from ..packing import Layout
+from ..shapes import (
+    Bias,
+    ClassScores,
+    Hidden,
+    Ids,
+    PerSlot,
+    Pooled,
+    Queries,
+    SlotMask,
+    States,
+    Visible,
+)
 
 _REACH = 128  # MPNet tells no larger distances apart.
 
@@ -68,13 +80,8 @@ class Layer(nnx.Module):
         self.output_norm = _norm(arch, rngs)
 
     def __call__(
-        self,
-        x: Float[Array, "lane query hidden"],
-        context: Float[Array, "lane slot hidden"],
-        visible: Bool[Array, "lane query slot"],
-        key: Key,
-        bias: Float[Array, "lane head query slot"] | None = None,
-    ) -> Float[Array, "lane query hidden"]:
+        self, x: Queries, context: States, visible: Visible, key: Key, bias: Bias | None = None
+    ) -> Queries:
         keys = split(key, 3)
         attended = self.attention(x, context, visible, keys[0], bias)
         x = self.attention_norm(x + dropout(keys[1], attended, self.rate))
@@ -96,13 +103,8 @@ class Encoder(nnx.Module):
             self.distances = nnx.Embed(arch.distances, arch.heads, embedding_init=INIT, rngs=rngs)
 
     def embed(
-        self,
-        ids: Int[Array, "row token"],
-        segments: Int[Array, "row token"],
-        layout: Layout,
-        key: Key = None,
-        words: Float[Array, "lane slot hidden"] | None = None,
-    ) -> Float[Array, "lane slot hidden"]:
+        self, ids: Ids, segments: Ids, layout: Layout, key: Key = None, words: States | None = None
+    ) -> States:
         """Embeds tokens. `segments` is 1 in the second text of a pair, and 0 elsewhere.
 
         `words`, if given, stand in for the word table's vectors.
@@ -115,12 +117,8 @@ class Encoder(nnx.Module):
         return self.embed_vectors(words, layout.place(segments), layout.position, key)
 
     def embed_vectors(
-        self,
-        words: Float[Array, "lane slot hidden"],
-        segments: Int[Array, "lane slot"],
-        positions: Int[ArrayLike, "lane slot"],
-        key: Key = None,
-    ) -> Float[Array, "lane slot hidden"]:
+        self, words: States, segments: PerSlot, positions: PerSlot, key: Key = None
+    ) -> States:
         """Embeds word vectors that are already in their slots."""
         x = words + self.positions(jnp.add(positions, self.arch.first_position))
         if self.segments is not None:  # RoBERTa's table has one row, which both texts use.
@@ -129,13 +127,13 @@ class Encoder(nnx.Module):
 
     def layers(
         self,
-        x: Float[Array, "lane slot hidden"],
+        x: States,
         layout: Layout,
         start: int = 0,
         stop: int | None = None,
         key: Key = None,
-        seen: Bool[Array, "lane slot"] | None = None,
-    ) -> Float[Array, "lane slot hidden"]:
+        seen: SlotMask | None = None,
+    ) -> States:
         """Runs the layers `start:stop`. Each draws the same dropout however the stack is cut.
 
         Attention reads only the slots that are `seen`, by default all of a row's.
@@ -146,9 +144,7 @@ class Encoder(nnx.Module):
             x = self.stack[index](x, x, visible, keys[index], bias)
         return x
 
-    def bias(
-        self, queries: Int[ArrayLike, "lane query"], slots: Int[ArrayLike, "lane slot"]
-    ) -> Float[Array, "lane head query slot"] | None:
+    def bias(self, queries: Int[ArrayLike, "lane query"], slots: PerSlot) -> Bias | None:
         """What every layer adds to its attention scores, for tokens at these positions."""
         if not self.arch.distances:
             return None
@@ -174,54 +170,38 @@ class Classifier(nnx.Module):
         return self.encoder.words.embedding[...]
 
     def __call__(
-        self,
-        ids: Int[Array, "row token"],
-        segments: Int[Array, "row token"],
-        layout: Layout,
-        key: Key = None,
-        words: Float[Array, "lane slot hidden"] | None = None,
-    ) -> Float[Array, "row class"]:
+        self, ids: Ids, segments: Ids, layout: Layout, key: Key = None, words: States | None = None
+    ) -> ClassScores:
         keys = split(key, 3)
         x = self.embed(ids, segments, layout, keys[0], words)
         return self.head(self.layers(x, layout, key=keys[1]), layout, keys[2])
 
     def embed(
-        self,
-        ids: Int[Array, "row token"],
-        segments: Int[Array, "row token"],
-        layout: Layout,
-        key: Key = None,
-        words: Float[Array, "lane slot hidden"] | None = None,
-    ) -> Float[Array, "lane slot hidden"]:
+        self, ids: Ids, segments: Ids, layout: Layout, key: Key = None, words: States | None = None
+    ) -> States:
         return self.encoder.embed(ids, segments, layout, key, words)
 
     def layers(
         self,
-        x: Float[Array, "lane slot hidden"],
+        x: States,
         layout: Layout,
         start: int = 0,
         stop: int | None = None,
         key: Key = None,
-        seen: Bool[Array, "lane slot"] | None = None,
-    ) -> Float[Array, "lane slot hidden"]:
+        seen: SlotMask | None = None,
+    ) -> States:
         """Runs the layers `start:stop` of all but the last, which is `pool`'s."""
         chosen = range(self.depth - 1)[start:stop]
         return self.encoder.layers(x, layout, chosen.start, chosen.stop, key, seen)
 
-    def head(
-        self, x: Float[Array, "lane slot hidden"], layout: Layout, key: Key = None
-    ) -> Float[Array, "row class"]:
+    def head(self, x: States, layout: Layout, key: Key = None) -> ClassScores:
         """Logits from the input of the last layer."""
         keys = split(key, 2)
         return self.classify(self.pool(x, layout, keys[0]), keys[1])
 
     def pool(
-        self,
-        x: Float[Array, "lane slot hidden"],
-        layout: Layout,
-        key: Key = None,
-        seen: Bool[Array, "lane slot"] | None = None,
-    ) -> Float[Array, "row hidden"]:
+        self, x: States, layout: Layout, key: Key = None, seen: SlotMask | None = None
+    ) -> Pooled:
         """The last layer, for first tokens alone."""
         context = x.reshape(1, -1, x.shape[-1])
         visible = jnp.arange(len(layout.first))[:, None] == layout.row.reshape(1, 1, -1)
@@ -229,9 +209,7 @@ class Classifier(nnx.Module):
         bias = self.encoder.bias(jnp.zeros((1, 1), int), layout.position.reshape(1, -1))
         return self.encoder.stack[-1](context[:, layout.first], context, visible, key, bias)[0]
 
-    def classify(
-        self, pooled: Float[Array, "row hidden"], key: Key = None
-    ) -> Float[Array, "row class"]:
+    def classify(self, pooled: Pooled, key: Key = None) -> ClassScores:
         arch = self.encoder.arch
         hidden = getattr(jax.nn, arch.head_activation)(self.pooler(pooled))
         return self.output(dropout(key, hidden, arch.head_dropout))
@@ -248,32 +226,22 @@ class MaskedLM(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(arch.vocabulary_size))
 
     def __call__(
-        self,
-        ids: Int[Array, "row token"],
-        segments: Int[Array, "row token"],
-        layout: Layout,
-        key: Key = None,
+        self, ids: Ids, segments: Ids, layout: Layout, key: Key = None
     ) -> Float[Array, "lane slot vocabulary"]:
         return self.head(self.states(ids, segments, layout, key))
 
-    def states(
-        self,
-        ids: Int[Array, "row token"],
-        segments: Int[Array, "row token"],
-        layout: Layout,
-        key: Key = None,
-    ) -> Float[Array, "lane slot hidden"]:
+    def states(self, ids: Ids, segments: Ids, layout: Layout, key: Key = None) -> States:
         keys = split(key, 2)
         return self.encoder.layers(
             self.encoder.embed(ids, segments, layout, keys[0]), layout, key=keys[1]
         )
 
-    def features(self, x: Float[Array, "*shape hidden"]) -> Float[Array, "*shape hidden"]:
+    def features(self, x: Hidden) -> Hidden:
         """All of the head but its product with the word table."""
         return self.norm(gelu(self.transform(x)))
 
-    def logits(self, features: Float[Array, "*shape hidden"]) -> Float[Array, "*shape vocabulary"]:
+    def logits(self, features: Hidden) -> Float[Array, "*shape vocabulary"]:
         return tied_logits(self.encoder.words, features) + self.bias[...]
 
-    def head(self, x: Float[Array, "*shape hidden"]) -> Float[Array, "*shape vocabulary"]:
+    def head(self, x: Hidden) -> Float[Array, "*shape vocabulary"]:
         return self.logits(self.features(x))

@@ -6,12 +6,13 @@ from typing import Literal
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from ...errors import UserError
 from ..language import check_classes, prefix_lengths
 from ..layers.blocks import INIT, Key, split
 from ..packing import Layout
+from ..shapes import ClassScores, Hidden, Ids, States
 from .bert import MaskedLM
 
 Conditioning = Literal["embedding", "prepend", "expand"]
@@ -53,13 +54,8 @@ class ConditionalLM(nnx.Module):
         self.label_vectors = None if vectors is None else nnx.Param(vectors)
 
     def states(
-        self,
-        ids: Int[Array, "row token"],
-        segments: Int[Array, "row token"],
-        labels: Float[Array, "row class"],
-        layout: Layout,
-        key: Key = None,
-    ) -> Float[Array, "lane slot hidden"]:
+        self, ids: Ids, segments: Ids, labels: ClassScores, layout: Layout, key: Key = None
+    ) -> States:
         check_classes(self.classes, labels)
         encoder, keys = self.lm.encoder, split(key, 2)
         longest = max(map(len, self.prefixes), default=0)
@@ -81,7 +77,7 @@ class ConditionalLM(nnx.Module):
         x = encoder.embed_vectors(words, jnp.asarray(segments)[row, token], position, keys[0])
         return encoder.layers(x, layout, key=keys[1])
 
-    def head(self, x: Float[Array, "*shape hidden"]) -> Float[Array, "*shape vocabulary"]:
+    def head(self, x: Hidden) -> Float[Array, "*shape vocabulary"]:
         return self.lm.head(x)
 
 

@@ -22,29 +22,23 @@ class EncoderFamily:
     names: WeightNames
 
 
-_EMBEDDINGS = {
-    "encoder.words": "embeddings.word_embeddings",
-    "encoder.positions": "embeddings.position_embeddings",
-    "encoder.segments": "embeddings.token_type_embeddings",
-    "encoder.norm": "embeddings.LayerNorm",
-}
-_BERT_LAYERS = {
-    "encoder.stack.{}.attention.query": "encoder.layer.{}.attention.self.query",
-    "encoder.stack.{}.attention.key": "encoder.layer.{}.attention.self.key",
-    "encoder.stack.{}.attention.value": "encoder.layer.{}.attention.self.value",
-    "encoder.stack.{}.attention.output": "encoder.layer.{}.attention.output.dense",
-    "encoder.stack.{}.attention_norm": "encoder.layer.{}.attention.output.LayerNorm",
-    "encoder.stack.{}.feed_forward.up": "encoder.layer.{}.intermediate.dense",
-    "encoder.stack.{}.feed_forward.down": "encoder.layer.{}.output.dense",
-    "encoder.stack.{}.output_norm": "encoder.layer.{}.output.LayerNorm",
-}
 _BUFFERS = r"embeddings\.(position|token_type)_ids"
 
 _BERT = WeightNames(
     prefix="bert.",
     modules={
-        **_EMBEDDINGS,
-        **_BERT_LAYERS,
+        "encoder.words": "embeddings.word_embeddings",
+        "encoder.positions": "embeddings.position_embeddings",
+        "encoder.segments": "embeddings.token_type_embeddings",
+        "encoder.norm": "embeddings.LayerNorm",
+        "encoder.stack.{}.attention.query": "encoder.layer.{}.attention.self.query",
+        "encoder.stack.{}.attention.key": "encoder.layer.{}.attention.self.key",
+        "encoder.stack.{}.attention.value": "encoder.layer.{}.attention.self.value",
+        "encoder.stack.{}.attention.output": "encoder.layer.{}.attention.output.dense",
+        "encoder.stack.{}.attention_norm": "encoder.layer.{}.attention.output.LayerNorm",
+        "encoder.stack.{}.feed_forward.up": "encoder.layer.{}.intermediate.dense",
+        "encoder.stack.{}.feed_forward.down": "encoder.layer.{}.output.dense",
+        "encoder.stack.{}.output_norm": "encoder.layer.{}.output.LayerNorm",
         "pooler": "pooler.dense",
         "output": "classifier",
         "transform": "cls.predictions.transform.dense",
@@ -56,8 +50,7 @@ _BERT = WeightNames(
 _ROBERTA = WeightNames(
     prefix="roberta.",
     modules={
-        **_EMBEDDINGS,
-        **_BERT_LAYERS,
+        **_BERT.modules,
         "pooler": "classifier.dense",
         "output": "classifier.out_proj",
         "transform": "lm_head.dense",
@@ -69,7 +62,7 @@ _ROBERTA = WeightNames(
 _DISTILBERT = WeightNames(
     prefix="distilbert.",
     modules={
-        **_EMBEDDINGS,
+        **_BERT.modules,
         "encoder.stack.{}.attention.query": "transformer.layer.{}.attention.q_lin",
         "encoder.stack.{}.attention.key": "transformer.layer.{}.attention.k_lin",
         "encoder.stack.{}.attention.value": "transformer.layer.{}.attention.v_lin",

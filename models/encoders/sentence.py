@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, Int
 
 from ..packing import Layout
+from ..shapes import Ids, Pooled
 from .bert import Encoder
 
 
@@ -15,9 +15,7 @@ class SentenceEncoder(nnx.Module):
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
 
-    def __call__(
-        self, ids: Int[Array, "row token"], segments: Int[Array, "row token"], layout: Layout
-    ) -> Float[Array, "row hidden"]:
+    def __call__(self, ids: Ids, segments: Ids, layout: Layout) -> Pooled:
         states = self.encoder.layers(self.encoder.embed(ids, segments, layout), layout)
         states = states.reshape(-1, states.shape[-1]).astype(jnp.float32)
         sums = jax.ops.segment_sum(states, jnp.ravel(layout.row), len(ids))

@@ -1,1 +1,0 @@
-"""Finds and reads a Hugging Face checkpoint's files."""

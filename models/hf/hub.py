@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from ...errors import UserError
+from ...errors import UserError, filtered
 
 TOKENIZER_FILES = [
     "tokenizer.json",
@@ -27,15 +27,8 @@ _FILES = ["config.json", "model*.safetensors", *TOKENIZER_FILES]
 def auto_tokenizer(folder: Path, **options: Any) -> Any:
     """transformers' tokenizer. Without torch, its import would warn that no model can be used."""
     log = logging.getLogger("transformers")
-
-    def matters(record: logging.LogRecord) -> bool:
-        return "PyTorch was not found" not in record.getMessage()
-
-    log.addFilter(matters)
-    try:
+    with filtered(log, lambda record: "PyTorch was not found" not in record.getMessage()):
         import transformers
-    finally:
-        log.removeFilter(matters)
     return transformers.AutoTokenizer.from_pretrained(folder, **options)
 
 

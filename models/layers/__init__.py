@@ -1,1 +1,0 @@
-"""The layers that several networks share."""

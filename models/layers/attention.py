@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
+from ..shapes import Bias, Queries, States, Visible
 from .blocks import Key, TokenKeys, dense, dropout
 from .hardware import is_ampere_or_later
 
@@ -53,12 +54,12 @@ class Attention(nnx.Module):
 
     def __call__(
         self,
-        queries: Float[Array, "lane query hidden"],
-        context: Float[Array, "lane slot hidden"] | KeyValues,
-        visible: Bool[Array, "lane query slot"],
+        queries: Queries,
+        context: States | KeyValues,
+        visible: Visible,
         key: Key,
-        bias: Float[Array, "lane head query slot"] | None = None,
-    ) -> Float[Array, "lane query hidden"]:
+        bias: Bias | None = None,
+    ) -> Queries:
         k, v = context if isinstance(context, KeyValues) else self.key_values(context)
         q, key = self._heads(self.query(queries) / self.divisor), key if self.rate else None
         square = q.shape == k.shape and bias is None
@@ -73,7 +74,7 @@ class Attention(nnx.Module):
             read = _attend(self.rate, q, k, v, visible, key, bias)
         return self.output(read.reshape(*queries.shape[:2], -1))
 
-    def key_values(self, context: Float[Array, "lane slot hidden"]) -> KeyValues:
+    def key_values(self, context: States) -> KeyValues:
         return KeyValues(self._heads(self.key(context)), self._heads(self.value(context)))
 
     def _heads(self, x: Float[Array, "lane slot width"]) -> Float[Array, "lane head slot feature"]:

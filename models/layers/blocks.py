@@ -10,6 +10,8 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
+from ..shapes import Hidden
+
 INIT = nnx.initializers.normal(0.02)
 
 
@@ -22,7 +24,7 @@ def dense(
     )
 
 
-def tied_logits(words: nnx.Embed, x: Float[Array, "*shape hidden"]) -> Array:
+def tied_logits(words: nnx.Embed, x: Hidden) -> Array:
     """`words.attend(x)`, without its transposed copy of the table."""
     return jnp.einsum("...h,vh->...v", x, words.embedding[...])
 
@@ -74,10 +76,8 @@ def dropout(key: Key, x: Float[Array, "*shape"], rate: float) -> Float[Array, "*
         counter, start = jnp.arange(x.shape[-1]), key.bits[..., None]
     else:  # Attention's weights: lane, head, query, slot.
         heads = jnp.arange(x.shape[1])[:, None, None]
-        counter, start = (
-            key.position[:, None, None] * len(heads) + heads,
-            key.bits[:, None, :, None],
-        )
+        counter = key.position[:, None, None] * len(heads) + heads
+        start = key.bits[:, None, :, None]
     kept = _hash(counter.astype(jnp.uint32), start) >= jnp.uint32(rate * 2**32)
     return jnp.where(kept, x * (1 / (1 - rate)), 0)
 
@@ -109,9 +109,7 @@ class FeedForward(nnx.Module):
         self.down = dense(inner, hidden, dtype, rngs, not bare)
         self.gate = dense(hidden, inner, dtype, rngs, not bare) if gated else None
 
-    def __call__(
-        self, x: Float[Array, "*shape hidden"], key: Key = None
-    ) -> Float[Array, "*shape hidden"]:
+    def __call__(self, x: Hidden, key: Key = None) -> Hidden:
         activate, up = ACTIVATIONS[self.activation], self.up(x)
         inner = activate(up) if self.gate is None else activate(self.gate(x)) * up
         return self.down(dropout(key, inner, self.rate))

@@ -16,15 +16,18 @@ import optax
 import safetensors
 import safetensors.numpy
 from flax import nnx
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 
 from ...errors import Damaged, UserError
-from ..layers.blocks import dropout, gelu, split
+from ..layers.blocks import Key, dropout, gelu, split
 from ..layers.lstm import LSTM
 from . import chart
 
 FORMAT = 1
 
+Vectors = Float[Array, "row word+2 inputs"]
+Lengths = Int[Array, " row"]
+Spans = Int[Array, "row span 3"]
 Fences = Float[Array, "row fence feature"]
 
 
@@ -59,11 +62,7 @@ class SpanHead(nnx.Module):
         self.category = nnx.Linear(boundary // 2, len(shape.categories), rngs=rngs)
 
     def fences(
-        self,
-        vectors: Float[Array, "row word+2 inputs"],
-        words: Int[Array, " row"],
-        key: PRNGKeyArray | None = None,
-        rate: float = 0.0,
+        self, vectors: Vectors, words: Lengths, key: Key = None, rate: float = 0.0
     ) -> tuple[Fences, Fences]:
         """Each fence as an opening and as a close. `vectors` include those of [CLS] and [SEP]."""
         keys = split(key, self.shape.layers + 2)
@@ -87,12 +86,7 @@ class SpanHead(nnx.Module):
         return self.category(gelu(self.mix(ends)))
 
     def loss(
-        self,
-        vectors: Float[Array, "row word+2 inputs"],
-        words: Int[Array, " row"],
-        gold: Int[Array, "row span 3"],
-        key: PRNGKeyArray,
-        rate: float,
+        self, vectors: Vectors, words: Lengths, gold: Spans, key: Key, rate: float
     ) -> Float[Array, ""]:
         """The summed negative log-likelihood of `gold`: (start, end, category), padded with 0."""
         opening, close = self.fences(vectors, words, key, rate)
@@ -104,9 +98,7 @@ class SpanHead(nnx.Module):
         naming = optax.softmax_cross_entropy_with_integer_labels(logits, category)
         return jax.vmap(chart.log_partition)(scores, words).sum() - tree + naming.sum(where=end > 0)
 
-    def decode(
-        self, vectors: Float[Array, "row word+2 inputs"], words: Int[Array, " row"]
-    ) -> Int[Array, "row span 3"]:
+    def decode(self, vectors: Vectors, words: Lengths) -> Spans:
         """Each sentence's phrases and its root, as (start, end, category), padded with end 0."""
         opening, close = self.fences(vectors, words)
 

@@ -1,1 +1,0 @@
-"""The LSTMs and the CNN, which read whole words."""

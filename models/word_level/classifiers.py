@@ -3,11 +3,12 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float
 
-from ..layers.blocks import dropout, split
+from ..layers.blocks import Key, dropout, split
 from ..layers.lstm import LSTM
 from ..packing import Layout
+from ..shapes import ClassScores, Ids, Pooled, States
 
 _FEATURES = 300
 _FILTERS = 100
@@ -30,37 +31,23 @@ class WordClassifier(nnx.Module):
         return self.words[...]
 
     def __call__(
-        self,
-        ids: Int[Array, "row token"],
-        segments: Int[Array, "row token"],
-        layout: Layout,
-        key: PRNGKeyArray | None = None,
-        words: Float[Array, "lane slot hidden"] | None = None,
-    ) -> Float[Array, "row class"]:
+        self, ids: Ids, segments: Ids, layout: Layout, key: Key = None, words: States | None = None
+    ) -> ClassScores:
         """`words`, if given, stand in for the table's vectors. A pair is read as one text."""
         keys = split(key, 3)
         x = self.embed(ids, segments, layout, keys[0], words)
         return self.classify(self.pool(x, layout, keys[1]), keys[2])
 
     def embed(
-        self,
-        ids: Int[Array, "row token"],
-        segments: Int[Array, "row token"],
-        layout: Layout,
-        key: PRNGKeyArray | None = None,
-        words: Float[Array, "lane slot hidden"] | None = None,
-    ) -> Float[Array, "lane slot hidden"]:
+        self, ids: Ids, segments: Ids, layout: Layout, key: Key = None, words: States | None = None
+    ) -> States:
         words = self.word_table[layout.place(ids)] if words is None else words
         return dropout(key, words, self.rate)
 
-    def classify(
-        self, pooled: Float[Array, "row hidden"], key: PRNGKeyArray | None = None
-    ) -> Float[Array, "row class"]:
+    def classify(self, pooled: Pooled, key: Key = None) -> ClassScores:
         return self.output(dropout(key, pooled, self.rate))
 
-    def pool(
-        self, x: Float[Array, "lane slot hidden"], layout: Layout, key: PRNGKeyArray | None = None
-    ) -> Float[Array, "row hidden"]:
+    def pool(self, x: States, layout: Layout, key: Key = None) -> Pooled:
         raise NotImplementedError
 
 
@@ -72,9 +59,7 @@ class CNNClassifier(WordClassifier):
         self.filters = nnx.List([nnx.Linear(n * _FEATURES, _FILTERS, rngs=rngs) for n in _WIDTHS])
         self.hidden = nnx.Linear(len(_WIDTHS) * _FILTERS, _FEATURES, rngs=rngs)
 
-    def pool(
-        self, x: Float[Array, "lane slot hidden"], layout: Layout, key: PRNGKeyArray | None = None
-    ) -> Float[Array, "row hidden"]:
+    def pool(self, x: States, layout: Layout, key: Key = None) -> Pooled:
         row, x = jnp.ravel(layout.row), x.reshape(-1, _FEATURES)
         # Every filter's product with every word comes first, since that is one large product.
         taps = [(layer, n) for layer, width in enumerate(_WIDTHS) for n in range(width)]
@@ -98,9 +83,7 @@ class LSTMClassifier(WordClassifier):
         super().__init__(vocabulary_size, classes, rate, rngs)
         self.lstm = LSTM(_FEATURES, _FEATURES, False, rngs)
 
-    def pool(
-        self, x: Float[Array, "lane slot hidden"], layout: Layout, key: PRNGKeyArray | None = None
-    ) -> Float[Array, "row hidden"]:
+    def pool(self, x: States, layout: Layout, key: Key = None) -> Pooled:
         states = self.lstm(x.swapaxes(0, 1), jnp.transpose(layout.row)).swapaxes(0, 1)
         lengths = jnp.sum(jnp.ravel(layout.row) == jnp.arange(len(layout.first))[:, None], axis=1)
         return states.reshape(-1, _FEATURES)[layout.first + jnp.maximum(lengths - 1, 0)]

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from ..hf.tokenizer import Tokenizer
 from ..language import check_classes
 from ..layers.blocks import Key, dropout, split, tied_logits
 from ..layers.lstm import LSTM
 from ..packing import Layout
+from ..shapes import ClassScores, Hidden, Ids, States
 
 _DROPOUT = 0.2
 
@@ -43,13 +44,8 @@ class ContextLM(nnx.Module):
         return labelled
 
     def states(
-        self,
-        ids: Int[Array, "row token"],
-        segments: Int[Array, "row token"],
-        labels: Float[Array, "row class"],
-        layout: Layout,
-        key: Key = None,
-    ) -> Float[Array, "lane slot hidden"]:
+        self, ids: Ids, segments: Ids, labels: ClassScores, layout: Layout, key: Key = None
+    ) -> States:
         """Meaningful at words only. Special tokens frame each row, so both neighbours are its."""
         check_classes(self.classes, labels)
         keys, row = split(key, 3), jnp.transpose(layout.row)
@@ -62,5 +58,5 @@ class ContextLM(nnx.Module):
             hidden += (labels @ self.label_vectors[...])[jnp.maximum(layout.row, 0)]
         return self.project(dropout(keys[2], nnx.relu(hidden), _DROPOUT))
 
-    def head(self, x: Float[Array, "*shape hidden"]) -> Float[Array, "*shape vocabulary"]:
+    def head(self, x: Hidden) -> Float[Array, "*shape vocabulary"]:
         return tied_logits(self.words, x) + self.bias[...]

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from ..layers.blocks import Key, dropout, split
 from ..layers.lstm import LSTM, State
 from ..packing import NO_TOKEN, Layout
+from ..shapes import Hidden, Ids, States
 
 _FEATURES = 64
 
@@ -44,12 +45,8 @@ class AttentiveLSTM(nnx.Module):
         self.output = nnx.Linear(hidden, vocabulary_size, rngs=rngs)
 
     def states(
-        self,
-        source: Int[Array, "row word"],
-        target: Int[Array, "row token"],
-        layout: Layout,
-        key: Key = None,
-    ) -> Float[Array, "lane slot hidden"]:
+        self, source: Int[Array, "row word"], target: Ids, layout: Layout, key: Key = None
+    ) -> States:
         keys, row = split(key, 3), jnp.maximum(layout.row, 0)
         read = jax.tree.map(lambda x: x[row], self._read(source, keys[0]))
         gates = self.decoder.input(self._embed(layout.place(target), keys[1])) + read.summary
@@ -73,7 +70,7 @@ class AttentiveLSTM(nnx.Module):
         state = self.decoder.step(state, self.decoder.input(words) + read.summary)
         return self._attend(state.hidden, read, None)[:, None], (read, state)
 
-    def head(self, x: Float[Array, "*shape hidden"]) -> Float[Array, "*shape vocabulary"]:
+    def head(self, x: Hidden) -> Float[Array, "*shape vocabulary"]:
         return self.output(x)
 
     def _embed(self, ids: Int[Array, "*shape"], key: Key) -> Float[Array, "*shape feature"]:
@@ -90,9 +87,7 @@ class AttentiveLSTM(nnx.Module):
         summary = self.summary(jnp.concatenate(ends, axis=-1))
         return Source(jnp.concatenate([left, right], axis=-1), words, mask, summary)
 
-    def _attend(
-        self, hidden: Float[Array, "*shape hidden"], read: Source, key: Key
-    ) -> Float[Array, "*shape hidden"]:
+    def _attend(self, hidden: Hidden, read: Source, key: Key) -> Hidden:
         scores = jnp.sum(self.query(hidden)[..., None, :] * read.states, axis=-1)
         weights = jax.nn.softmax(jnp.where(read.mask, scores, -1e9))[..., None]
         parts = [hidden, jnp.sum(weights * read.states, -2), jnp.sum(weights * read.words, -2)]

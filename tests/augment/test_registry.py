@@ -23,7 +23,7 @@ KEEP_WHOLE_WORDS = {
 }
 
 
-@pytest.mark.parametrize("texts", [1, 2])
+@pytest.mark.parametrize("texts", [1, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("name", "options"), CASES, ids=[*NAMES, "chain", "ablations"])
 def test_every_method(toy_model, toy_tokenizer, name, options, texts):
     corpus = toys.random_corpus(toy_tokenizer, texts=texts, rows=64, protect=[PROTECTED])

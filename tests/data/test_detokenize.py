@@ -10,10 +10,13 @@ from transforms import augmented
 
 from textgraft import augment, data
 
-TOKENIZERS = [
-    "google-bert/bert-base-uncased",
-    "FacebookAI/roberta-base",
-    "FacebookAI/xlm-roberta-base",
+TOKENIZERS = [  # Each comes with its model's weights, which are a large download.
+    pytest.param(name, marks=pytest.mark.slow)
+    for name in (
+        "google-bert/bert-base-uncased",
+        "FacebookAI/roberta-base",
+        "FacebookAI/xlm-roberta-base",
+    )
 ]
 
 

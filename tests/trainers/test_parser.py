@@ -20,6 +20,7 @@ def test_f1_leaves_out_the_whole_sentence():
     )
 
 
+@pytest.mark.slow
 def test_a_head_retrains_on_any_treebank_resumes_and_parses(toy_model, tmp_path, monkeypatch):
     rng = random.Random(0)
 

@@ -29,6 +29,7 @@ def test_dev_commands_are_not_trained_on_and_the_primitive_is():
     assert not set(train) & set(dev) and (len(dev), train.count("jump")) == (512, 1467)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exclude", [False, True])
 def test_a_run_learns_what_treemix_generated_and_says_how_much_that_was(
     tmp_path, monkeypatch, exclude

@@ -21,7 +21,7 @@ from ...models.encoders.load import Pretrained
 from ...models.encoders.save import save_classifier
 from ...models.hf.weights import read_tensors
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
-from ..loop.evaluation import Evaluator, encode_for_inference
+from ..loop.evaluation import Evaluator, encode_for_inference, scores
 from ..loop.loop import Loop
 from ..loop.objectives import ClassificationLoss
 from ..loop.state import Store, copied
@@ -29,8 +29,8 @@ from ..loop.step import on_host
 from ..offline.copy import Text
 from ..runtime.devices import Devices
 from ..workdir.checkpoints import by_path
-from .inputs import TrainingInputs
-from .learner import Fit, Logits, in_chunks
+from .inputs import TrainingInputs, warn_of_cuts
+from .learner import Fit, Logits, chunked_logits
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class FineTuned:
             corpus = encode_for_inference(chunk, self.tokenizer, limit)
             return evaluator.logits(network, corpus), sum(row.cut for row in corpus.rows)
 
-        return in_chunks(compute, rows, limit)
+        return chunked_logits(compute, rows, limit)
 
     def save(self, folder: Path) -> Mapping[str, Any]:
         name, limit = self.config.name, self.config.max_length
@@ -86,18 +86,21 @@ def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
     began, config, classes = time.monotonic(), inputs.config, inputs.rows.classes
     augmentation, loader = inputs.prepare()
     corpus, settings = loader.corpus, config.train
+    scored = dev or inputs.rows.select(np.arange(min(len(inputs.rows), settings.batch_size)))
     if dev is None:  # One evaluation, at the end, so that the last weights are the best.
-        dev = inputs.rows.select(np.arange(min(len(inputs.rows), settings.batch_size)))
         settings = dataclasses.replace(settings, eval_every=settings.updates(loader.rows))
-    held = inputs.encode("dev", dev.texts, dev.probabilities, corpus.tokenizer)
-    held = dataclasses.replace(held, width=config.model.max_length)
+    held = encode_for_inference(scored.texts, corpus.tokenizer, config.model.max_length)
+    warn_of_cuts("dev", [row.cut for row in held.rows], config.model.max_length)
 
     objective = ClassificationLoss(augmentation, config.augment.gamma)
     loop = Loop(objective, loader, settings, config.seed)
-    evaluate = Evaluator(loop.devices)
+    evaluator = Evaluator(loop.devices)
 
     def new_network() -> Any:
         return _new_network(inputs, len(corpus.tokenizer))
+
+    def evaluate(network: Any) -> dict[str, float]:
+        return scores(evaluator.logits(network, held), scored.probabilities)
 
     if settings.steps is None and loop.steps < _FEW_STEPS:
         log.warning(
@@ -109,8 +112,10 @@ def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
             _show(loop, lambda: loop.devices.replicate(new_network()), classes, config.augment.show)
         rows = f"{loader.rows} rows, on {loop.devices}"
         log.info(f"{config.model.name}: {loop.steps} updates on {rows}.")
+        if dev is None:
+            log.info("No rows are held out, so its dev scores are those of some training rows.")
     preparing = time.monotonic() - began
-    network, progress = loop.run(new_network, lambda network: evaluate(network, held), store)
+    network, progress = loop.run(new_network, evaluate, store)
     model = FineTuned(network, corpus.tokenizer, classes, config.model)
     cut = sum(row.cut for row in corpus.rows[: loader.rows])
     return Fit(model, progress, loop.devices, cut, preparing)

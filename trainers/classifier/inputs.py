@@ -1,15 +1,15 @@
 """From a config's method to what a learner needs: copies, or an augmentation and a loader.
 
 Some methods run offline, before training: the generative ones, those whose model has another
-vocabulary than the classifier, those whose copies are judged, and all where the learner embeds
-whole texts. Their copies are cached as text, and then stand in for those methods at each step.
+vocabulary than the classifier, those whose copies are judged, and all where the learner takes
+only text. Their copies are cached as text, and then stand in for those methods at each step.
 """
 
 import collections
 import dataclasses
 import functools
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -31,7 +31,7 @@ from ...storage import digest
 from ..generators.provider import ModelProvider, Texts
 from ..loop.loader import Loader
 from ..offline.copy import Copy
-from ..offline.edit import NoTextError
+from ..offline.edit import has_text
 from ..offline.pipeline import Pipeline
 from ..runtime.memory import release_memory
 from .embedding import Embedder
@@ -70,7 +70,7 @@ class TrainingInputs:
         self.pretrained = pretrained = _checked_model(config.model, rows.classes)
         if custom is not None and config.augment.method != "none":
             raise UserError('A config that is given an augmentation must have the method "none".')
-        if custom is not None and self.learner.embeds:
+        if custom is not None and self.learner.offline:
             raise UserError(
                 f"The {config.learner_name} learner takes methods by name only, and no function."
             )
@@ -94,7 +94,7 @@ class TrainingInputs:
             if call.method.generative
             or theirs not in (None, self._own)
             or (judged and call.method.adds)
-            or (self.learner.embeds and call.name != "none")
+            or (self.learner.offline and call.name != "none")
         ]
         self._offline = self.calls[: max(early, default=0)]
         self.generates = bool(self.needs or self._offline)
@@ -104,13 +104,12 @@ class TrainingInputs:
 
     def identity(self) -> dict[str, Any]:
         """What the names in the config stand for."""
+        parser, path = self.config.parser, self.rows.path
         return {
             "generators": [self.provider.identity(need) for need in self.needs],
-            "ahead": self._pipeline.identity() if self._offline else [],
+            "ahead": self._pipeline.identity() if self._offline else [],  # The offline stages.
             "custom": self.custom and self.custom.name,
-            "parser": parser_version(self.config.parser, self.rows.path)
-            if self.needs_spans
-            else None,
+            "parser": parser_version(parser, path) if self.needs_spans else None,
         }
 
     @functools.cached_property
@@ -150,29 +149,16 @@ class TrainingInputs:
         tokenizer = self._own or data.word_tokenizer(text for row in texts for text in row)
         augmentation = self._in_step(tokenizer, texts)
         parses = parse_examples(rows, config.parser) if augmentation.needs_spans else None
-        corpus = self.encode("training", texts, labels, tokenizer, parses)
+        limit = config.model.max_length
+        corpus = data.encode(texts, labels, tokenizer, parses=parses, max_length=limit)
+        warn_of_cuts("training", [row.cut for row in corpus.rows], limit)
         if not augmentation.lengthens:
             corpus = corpus.narrowed()
         if self.shared:  # A power of two, so that other samples of the data share programs.
             width = max(64, 1 << (corpus.width - 1).bit_length())
-            corpus = dataclasses.replace(corpus, width=min(width, config.model.max_length))
+            corpus = dataclasses.replace(corpus, width=min(width, limit))
         donors = _stand_ins(copies, len(rows)) if copies else self._donors(corpus, augmentation)
         return augmentation, Loader(corpus, config.train.batch_size, config.seed, donors, len(rows))
-
-    def encode(
-        self,
-        split: str,
-        texts: Texts,
-        labels: np.ndarray,
-        tokenizer: data.Tokenizer,
-        parses: Iterable[tuple[data.Parse, ...]] | None = None,
-    ) -> data.Corpus:
-        """Rows as the classifier reads them. Those that are cut to fit are counted."""
-        limit = self.config.model.max_length
-        corpus = data.encode(texts, labels, tokenizer, parses=parses, max_length=limit)
-        if cut := sum(row.cut for row in corpus.rows):
-            log.warning(f"{cut} of {len(corpus)} {split} rows are cut to {limit} tokens.")
-        return corpus
 
     def _given_tokenizer(self, theirs: Sequence[data.Tokenizer | None]) -> data.Tokenizer | None:
         """None for a word classifier whose vocabulary is still to be made from its rows."""
@@ -209,37 +195,34 @@ class TrainingInputs:
                 f"A generator's batch of {size} rows does not divide among {hosts.count()} hosts. "
                 f"Make --config.generator.batch_size a multiple of {hosts.count()}."
             )
-        embeds = self.learner.embeds
+        text_only = self.learner.offline
         needs_text = f"The {self.config.learner_name} learner learns from new texts"
-        if embeds and self._offline and all(call.method.control for call in self._offline):
+        if text_only and self._offline and all(call.method.control for call in self._offline):
             raise UserError(f"{needs_text}, and {offline} makes none.")
-        for call in self._offline:
+        for call in (call for call in self._offline if not call.method.generative):
             theirs = self.provider.tokenizer(call.method.need)
-            if theirs is not None and theirs != self._own and not embeds:
-                (part,) = self.provider.parts([call], theirs, None)
-                if not part.augmentation.yields_text:
-                    raise UserError(
-                        f"{call.name} mixes the classifier's word vectors by its language model's "
-                        f"probabilities, so the two must share a vocabulary, and {model} has "
-                        "another. Name a masked LM that shares it with --config.generator.name; "
-                        "or for cnn and lstm, give them the LM's with --config.model.tokenizer."
-                    )
+            (part,) = self.provider.parts([call], theirs or WordTokenizer.of([]), None)
+            if has_text(part.augmentation):
+                continue
+            if text_only:
+                raise UserError(f"{needs_text}, and {call.name} yields none.")
+            if theirs in (None, self._own):
+                raise UserError(f"{offline} has to run offline, but {call.name} yields no text.")
+            raise UserError(
+                f"{call.name} mixes the classifier's word vectors by its language model's "
+                f"probabilities, so the two must share a vocabulary, and {model} has another. Name "
+                "a masked LM that shares it with --config.generator.name; or for cnn and lstm, "
+                "give them the LM's with --config.model.tokenizer."
+            )
         in_step = self._in_step(self._own or WordTokenizer.of([]), None)
         if offline and in_step.donor_tags:
             raise UserError(
-                f"{offline} runs ahead of training, so a method that needs a donor cannot follow. "
-                "Put that method first."
+                f"{offline} runs offline, before training, so a method that needs a donor "
+                "cannot follow. Put that method first."
             )
         if not self.pretrained and any(in_step.mixes_at):
             raise UserError(f"{model} has no hidden layers to mix rows at. Use embedmix.")
-        try:
-            return (bool(offline) and self._pipeline.needs_spans) or in_step.needs_spans
-        except NoTextError as error:
-            if embeds:
-                raise UserError(f"{needs_text}, and {error.method} yields none.") from None
-            raise UserError(
-                f"{offline} has to run ahead of training, but {error.method} yields no text."
-            ) from None
+        return (bool(offline) and self._pipeline.needs_spans) or in_step.needs_spans
 
     def _donors(self, corpus: data.Corpus, augmentation: Augmentation) -> Any:
         if augmentation.donor_tags is None:
@@ -265,6 +248,11 @@ class TrainingInputs:
         from .judge import fit_judge  # Not above, since a judge is trained on inputs of its own.
 
         return Pipeline(self.provider, self._offline, self.config.parser, fit_judge)
+
+
+def warn_of_cuts(split: str, cut: Collection[bool], max_length: int) -> None:
+    if any(cut):
+        log.warning(f"{sum(cut)} of {len(cut)} {split} rows are cut to {max_length} tokens.")
 
 
 def count_copies(copies: Sequence[Copy]) -> dict[str, int]:

@@ -2,8 +2,7 @@
 
 from ... import hosts
 from ...configs.schema import AugmentConfig, Config, ModelConfig, TrainConfig
-from ..generators.cached_fit import cached_fit
-from ..loop.state import Store
+from ..generators.cached_fit import CachedFit
 from ..offline.label_filter import Judge, LabelFilter
 from .inputs import TrainingInputs
 from .learner import find_learner
@@ -15,11 +14,8 @@ _FEWEST_STEPS = 100
 
 def fit_judge(stage: LabelFilter) -> Judge:
     """Fine-tunes the stage's encoder on all of its rows."""
-    name, arch, size = (
-        stage.pretrained.name,
-        stage.pretrained.arch,
-        _BATCH + -_BATCH % hosts.count(),
-    )
+    name, arch = stage.pretrained.name, stage.pretrained.arch
+    size = _BATCH + -_BATCH % hosts.count()
     config = Config(
         seed=stage.seed,
         model=ModelConfig(name=name, max_length=min(_MAX_LENGTH, arch.max_length), dtype="float32"),
@@ -30,9 +26,6 @@ def fit_judge(stage: LabelFilter) -> Judge:
             learning_rate=0.04 / arch.hidden,  # 1e-4 for MiniLM, and half that for BERT-base.
         ),
     )
-
-    def fit(store: Store) -> Judge:
-        inputs = TrainingInputs(config, stage.rows)
-        return find_learner(config.learner_name).fit(inputs, None, store).model.logits
-
-    return cached_fit(fit, config.train, config.seed, stage.identity, "Training the judge")
+    inputs, learner = TrainingInputs(config, stage.rows), find_learner(config.learner_name)
+    store = CachedFit(config.train, config.seed, stage.identity, "Training the judge")
+    return store.run(lambda: learner.fit(inputs, None, store).model.logits)

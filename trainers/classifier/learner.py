@@ -67,7 +67,7 @@ def find_learner(name: str) -> Learner:
     return cast(Learner, importlib.import_module(LEARNERS[name].module))
 
 
-def in_chunks(
+def chunked_logits(
     compute: Callable[[Sequence[Text]], tuple[Logits, int]], rows: Sequence[Text], max_length: int
 ) -> Logits:
     """For `Model.logits`, in bounded memory. `compute` also counts the rows that it cut short."""

@@ -20,8 +20,8 @@ from ..loop.state import Progress, Store
 from ..offline.copy import Text
 from ..runtime.devices import Devices
 from .embedding import Embedder
-from .inputs import TrainingInputs
-from .learner import Fit, Logits, in_chunks
+from .inputs import TrainingInputs, warn_of_cuts
+from .learner import Fit, Logits, chunked_logits
 from .logistic import Regression, regress
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class LinearProbe:
             embedded = self.embed(chunk)
             return self.head(embedded.vectors), int(embedded.cut.sum())
 
-        return in_chunks(compute, rows, self.embed.max_length)
+        return chunked_logits(compute, rows, self.embed.max_length)
 
     def save(self, folder: Path) -> Mapping[str, Any]:
         copy_encoder(folder, self.embed.pretrained, self.embed.max_length)
@@ -72,11 +72,8 @@ def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
     embed = inputs.embedder()
     trained = embed([*rows.texts[:originals], *(copy.texts for copy in copies)])
     held, truth = (embed(dev.texts), dev.probabilities) if dev else (trained, labels)
-    for split, cut in {"training": trained.cut, **({"dev": held.cut} if dev else {})}.items():
-        if cut.any():
-            log.warning(
-                f"{cut.sum()} of {len(cut)} {split} rows are cut to {embed.max_length} tokens."
-            )
+    warn_of_cuts("training", trained.cut, embed.max_length)
+    warn_of_cuts("dev", held.cut if dev else [], embed.max_length)
     heads = {
         c: regress(trained.vectors, labels, weights, c)
         for c in (C_VALUES if dev else [_C_WITHOUT_DEV])

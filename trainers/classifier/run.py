@@ -25,8 +25,8 @@ def train_classifier(config: Config, workdir: Path, custom: Augmentation | None)
     run = describe_run(splits, inputs)
 
     def finish() -> dict[str, Any]:
-        store = DiskStore(workdir, config.train.checkpoint_every, run.record)
-        fit = find_learner(config.learner_name).fit(inputs, splits.dev, store)
+        learner, store = find_learner(config.learner_name), DiskStore(workdir, run.record)
+        fit = learner.fit(inputs, splits.dev, store)
         records.write_json(workdir / "run.json", run.record)  # A learner need not use the store.
         save_model(workdir / "model", fit.model, config, splits.train)
         results = fit.progress.summary(len(splits.train), cut_rows=fit.cut_rows)
@@ -40,8 +40,6 @@ def train_classifier(config: Config, workdir: Path, custom: Augmentation | None)
             "copies": count_copies(inputs.copies),
             "devices": str(fit.devices),
             "classes": run.record["classes"],
-            "config": run.record["config"],
-            "versions": records.versions(),
         }
 
     def check_model() -> None:

@@ -39,18 +39,19 @@ def save_model(path: Path, model: Model, config: Config, rows: data.Examples) ->
 def load_model(path: Path) -> SavedModel:
     """From a finished run's workdir, or from its `model` folder, wherever that has been moved."""
     path = path.expanduser().absolute()
-    if not (path / _RECORD).exists() and not (path / "model" / _RECORD).exists():
+    folder = path if (path / _RECORD).exists() else path / "model"
+    if not (folder / _RECORD).exists():
         if (records.read_json(path / "run.json") or {}).get("kind") != "classifier":
             raise UserError(f"{path} is no classifier's workdir or model folder.")
         if not (path / "results.json").exists():
             raise UserError(f"The run in {path} has not finished. Run its command again.")
-        if not (path / "model").exists():
+        if not folder.exists():
             raise UserError(
-                f"{path / 'model'} is missing. If it was moved, give its new path. To rebuild it, "
-                "delete results.json and run the training command again."
+                f"{folder} is missing. If it was moved, give its new path. To rebuild it, delete "
+                "results.json and run the training command again."
             )
     try:
-        return open_model(path if (path / _RECORD).exists() else path / "model")
+        return open_model(folder)
     except Damaged as error:
         raise Damaged(
             f"{error} To rebuild it in its workdir, run the training command again; in a bucket, "

@@ -1,1 +1,0 @@
-"""`launch.py compare`: whether a method helps, from paired runs that differ in nothing else."""

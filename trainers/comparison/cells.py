@@ -17,7 +17,6 @@ from ..loop.loader import Loader
 from ..loop.state import Store
 from ..loop.step import Metrics, PackedBatch, on_host
 from ..offline.copy import Copy
-from ..runtime.memory import release_memory
 from .fidelity import describe_edits
 from .plan import Arm, Plan
 from .trials import Trial
@@ -34,11 +33,9 @@ class CellRunner:
 
     def inputs(self, arm: Arm, trial: Trial) -> TrainingInputs:
         """It is given the trial's training rows, and no others."""
-        config, rows = (
-            dataclasses.replace(self.plan.config(arm), seed=trial.seed),
-            trial.splits.train,
-        )
-        return TrainingInputs(config, rows, seed=trial.generator_seed, shared=self.shared)
+        config = dataclasses.replace(self.plan.config(arm), seed=trial.seed)
+        rows, seed = trial.splits.train, trial.generator_seed
+        return TrainingInputs(config, rows, seed=seed, shared=self.shared)
 
     def run(self, arm: Arm, trial: Trial) -> dict[str, Any]:
         began, inputs, test = self._clock(), self.inputs(arm, trial), trial.splits.test
@@ -47,12 +44,12 @@ class CellRunner:
         model, progress, *_ = find_learner(arm.learner).fit(inputs, trial.splits.dev, store)
         logits, seconds = model.logits(test.texts), self._clock() - began
         right = logits.argmax(axis=1) == test.probabilities.argmax(axis=1)
-        if inputs.learner.embeds:  # It trained on the offline copies themselves.
+        if inputs.learner.offline:  # It trained on the offline copies themselves.
             edits = [copy for copy in inputs.copies if not copy.problem]
             changed, rows = len(edits), len(inputs.copies)
         else:
             edits, changed, rows = store.edits, store.changed, store.rows
-        cell = {
+        return {
             "steps": len(store.losses),
             "dev": progress.best,
             "test": scores(logits, test.probabilities),
@@ -64,9 +61,6 @@ class CellRunner:
             "unchanged": 1 - changed / rows if arm.edits else None,
             **describe_edits(edits, trial.splits.train),
         }
-        del model, store, inputs
-        release_memory()
-        return cell
 
     def _clock(self) -> float:
         """A cell is charged for the sentence vectors that it uses, whichever cell made them."""

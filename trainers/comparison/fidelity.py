@@ -45,8 +45,10 @@ def fidelity(
     edits = [Copy(row, 0, tuple(texts), np.array(labels)) for row, texts, labels in unjudged]
     rng, sources = np.random.default_rng(0), np.array([edit.row for edit in edits])
     train = np.union1d(sources, rng.permutation(len(splits.train))[:_JUDGE_ROWS])
-    dev = rng.permutation(len(splits.dev))[:_JUDGE_ROWS]
-    known = _joined(splits.train.select(train), splits.dev.select(dev))
+    own = splits.train.select(train)
+    dev = splits.dev.select(rng.permutation(len(splits.dev))[:_JUDGE_ROWS])
+    labels = np.concatenate([own.probabilities, dev.probabilities])
+    known = data.Examples.of([*own.texts, *dev.texts], labels, own.classes)
     folds, places = np.arange(len(known)) % _JUDGE_FOLDS, np.searchsorted(train, sources)
     kept = judged = 0
     for fold in np.unique(folds[places]):
@@ -54,15 +56,7 @@ def fidelity(
         model = find_learner(judge.learner_name).fit(inputs, None, Store()).model
         before = model.logits([known.texts[place] for place in places]).argmax(axis=1)
         after = model.logits([edit.texts for edit in edits]).argmax(axis=1)
-        right = (folds[places] == fold) & (before == known.probabilities[places].argmax(axis=1))
+        right = (folds[places] == fold) & (before == known.labels[places])
         judged += int(right.sum())
         kept += sum(edits[i].agrees(after[i]) for i in np.flatnonzero(right))
     return {"kept": kept, "judged": judged}
-
-
-def _joined(first: data.Examples, second: data.Examples) -> data.Examples:
-    soft = np.concatenate([first.probabilities, second.probabilities])
-    texts, rows = [*first.texts, *second.texts], len(soft)
-    return data.Examples(
-        texts, soft.argmax(axis=1), first.classes, np.arange(rows), rows, soft=soft
-    )

@@ -9,21 +9,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ...augment import registry
+from ...configs import Config, ModelConfig, TrainConfig
 from ...configs.learners import FINETUNE, FROZEN, LEARNERS
-from ...configs.schema import (
-    BERT_BASE,
-    FROZEN_COPIES,
-    MINILM,
-    MPNET,
-    Config,
-    ModelConfig,
-    TrainConfig,
-)
+from ...configs.schema import BERT_BASE, FROZEN_COPIES, MINILM, MPNET
 from ...data.splits import DataConfig, read_dataset
 from ...errors import UserError, unknown
 from ...models.encoders.load import Pretrained
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
-from ..generators.provider import suited
+from ..generators.provider import settings_for
 from .trials import FOLDS, trials, with_test_rows
 
 BASELINE = "none"
@@ -39,7 +32,7 @@ _EVALUATIONS = 10
 _REFUSED = {
     "augment.method": "Use --methods.",
     "learner": "Name it before a method instead, as in --methods frozen+eda.",
-    "model.frozen": "The frozen encoder always runs; to feed it, use --methods frozen+NAME.",
+    "model.frozen": "The frozen encoder always runs. To add a method, use --methods frozen+NAME.",
     "train.patience": "Every method gets the same updates.",
 }
 
@@ -124,39 +117,39 @@ class Plan:
         if "train.epochs" in request.given and "train.steps" not in request.given:
             train = replace(train, steps=None)
         generator = self._chosen("generator", {"batch_size": 8} if self.rows < 100 else {})
-        self.shared = replace(config, train=train, generator=generator)
+        self.common = replace(config, train=train, generator=generator)
 
     def config(self, arm: Arm) -> Config:
         """An arm's config, with the first seed."""
-        shared = self.shared
+        common = self.common
         known = registry.parameters(arm.method)
-        options = {key: value for key, value in shared.augment.options.items() if key in known}
-        originals = shared.augment.originals or not (arm.adds and arm.edits)
-        augment = replace(shared.augment, method=arm.method, options=options, originals=originals)
-        generator = suited(shared.generator, registry.calls(arm.method, options))
-        model, train = shared.model, self._schedule(arm)
+        options = {key: value for key, value in common.augment.options.items() if key in known}
+        originals = common.augment.originals or not (arm.adds and arm.edits)
+        augment = replace(common.augment, method=arm.method, options=options, originals=originals)
+        generator = settings_for(common.generator, registry.calls(arm.method, options))
+        model, train = common.model, self._schedule(arm)
         if LEARNERS[arm.learner].embeds:
             model = ModelConfig(name=self.request.frozen_model, max_length=model.max_length)
         if "generator.copies" not in self.request.given:
             generator = replace(generator, copies=self._copies(arm, train))
         learner = None if arm.learner == FINETUNE else arm.learner
         return replace(
-            shared, learner=learner, model=model, train=train, augment=augment, generator=generator
+            common, learner=learner, model=model, train=train, augment=augment, generator=generator
         )
 
     def _schedule(self, arm: Arm) -> TrainConfig:
         if not LEARNERS[arm.learner].updates:
             return TrainConfig()
         if self.request.protocol == "paper":
-            return _as_published(self.shared.train, self.rows, arm.adds)
-        return _in_updates(self.shared.train, self.rows)
+            return _as_published(self.common.train, self.rows, arm.adds)
+        return _in_updates(self.common.train, self.rows)
 
     def _copies(self, arm: Arm, train: TrainConfig) -> int:
         """Offline copies of each row. Those that take its place are new in each epoch."""
-        if LEARNERS[arm.learner].embeds:
+        if LEARNERS[arm.learner].offline:
             return FROZEN_COPIES
         if arm.adds or not any(part.need and part.need.fitted for part in arm.parts):
-            return self.shared.generator.copies
+            return self.common.generator.copies
         epochs = train.updates(self.rows) * train.batch_size / self.rows
         return min(math.ceil(epochs), _MOST_COPIES)
 

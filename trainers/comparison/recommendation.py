@@ -28,7 +28,7 @@ def unselected(history: Sequence[Mapping[str, float]]) -> float:
 def choose(dev: Mapping[str, Sequence[float]], rows: int) -> str:
     """The best of the baseline and the arms that clearly lead it, by their runs on `rows` dev rows.
 
-    An arm that feeds another learner must also clearly lead that learner alone.
+    An arm with another learner must also clearly lead that learner with no augmentation.
     """
 
     def leads(name: str, rival: str) -> bool:

@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from ...configs.learners import FROZEN
+from ...configs.schema import Config
 from ...errors import Damaged, UserError
 from ..classifier.fingerprint import describe_data, describe_run
+from ..runtime.memory import release_memory
 from ..workdir import gcs, records
 from .cells import CellRunner
 from .eta import Eta
@@ -32,9 +34,7 @@ def compare(request: CompareOptions, workdir: Path, program: str) -> dict[str, A
     plan = Plan(request)
     with records.claim(workdir):
         cells, failed = _Comparison(plan, workdir).finish()
-        tried = {path.parent.name for path in workdir.glob("methods/*/run.json")}
-        earlier = sorted(tried - {arm.name for arm in plan.arms})
-        summary = summarise(plan, cells, failed, earlier, program, workdir)
+        summary = summarise(plan, cells, failed, program, workdir)
         results = records.write_json(workdir / "results.json", summary)
         write_reports(workdir, results)
     return results
@@ -47,12 +47,12 @@ class _Comparison:
         self.runner = CellRunner(plan, self.eta.paced)
         self.failed: dict[str, str] = {}
         self.runs: dict[Arm, records.Run] = {}
-        self.shared = {
+        self.record = {
             "kind": "comparison",
             "protocol": plan.request.protocol,
             "data": describe_data(plan.dataset._asdict()),
         }
-        records.refuse_another_run(workdir, records.Run(self.shared))
+        records.refuse_another_run(workdir, records.Run(self.record))
         for arm in plan.arms:
             self._check(arm)
 
@@ -95,11 +95,12 @@ class _Comparison:
         began = time.monotonic()
         try:
             cell = self.runner.run(arm, trial)
+            release_memory()
         except Exception as error:  # Running out of memory, say, must not cost the other methods.
             self._fail(arm, error)
             return {}
         # Recorded only now, so that what could not run does not tie up the workdir.
-        records.write_json(self.workdir / "run.json", self.shared)
+        records.write_json(self.workdir / "run.json", self.record)
         self._folder(arm).mkdir(parents=True, exist_ok=True)
         records.write_json(self._folder(arm) / "run.json", self.runs[arm].record)
         cell = self._judged(arm, trial, records.write_json(self._path(arm, trial), cell))
@@ -115,7 +116,7 @@ class _Comparison:
         if not cell.get("unjudged"):
             return cell
         try:
-            judge = self.plan.config(Arm(FROZEN))
+            judge = Config(learner=FROZEN, model=self.plan.config(Arm(FROZEN)).model)
             found = fidelity(cell["unjudged"], trial.splits, judge, self.runner.shared)
         except Exception as error:  # That must not cost a trained cell.
             log.warning(f"Label fidelity is not measured. {_reason(error)}")

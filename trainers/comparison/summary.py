@@ -20,14 +20,11 @@ Cells = Sequence[Mapping[str, Any]]
 
 
 def summarise(
-    plan: Plan,
-    cells: Mapping[Arm, Cells],
-    failed: Mapping[str, str],
-    earlier: Sequence[str],
-    program: str,
-    workdir: Path,
+    plan: Plan, cells: Mapping[Arm, Cells], failed: Mapping[str, str], program: str, workdir: Path
 ) -> dict[str, Any]:
-    """`earlier` are other methods that the workdir holds. They too count as tried."""
+    """Other methods that the workdir holds from earlier starts count as tried too."""
+    held = {path.parent.name for path in workdir.glob("methods/*/run.json")}
+    earlier = sorted(held - {arm.name for arm in plan.arms})
     splits, tried = plan.trials[0].splits, len(plan.arms) - 1 + len(earlier)
     named = {arm.name: runs for arm, runs in cells.items()}
     methods = {arm.name: _measures(runs) for arm, runs in cells.items()}

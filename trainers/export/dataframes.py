@@ -51,13 +51,7 @@ def augment_data(
         protect: Phrases, matched as whole words in any case, and patterns. No method edits them.
         protect_negations: Also protects "not", "never", "didn't" and the like.
     """
-    kind = (
-        _DataFrame
-        if _is(data, "pandas", "DataFrame")
-        else _Dataset
-        if _is(data, "datasets", "Dataset")
-        else None
-    )
+    kind = _kind_of(data)
     if kind is not None and labels is not None:
         raise UserError("A DataFrame or dataset holds its own labels. Name them with label_column.")
     columns = kind.columns(data) if kind else _listed(data, labels)
@@ -71,27 +65,33 @@ def augment_data(
         options=options or {},
         protect=protect,
         protect_negations=protect_negations,
+        originals=originals,
+        read=ReadOptions(
+            text_column=text_column,
+            pair_column=pair_column,
+            label_column=label_column,
+            training=False,
+        ),
         generator=generator or GeneratorConfig(),
         parser=parser or ParserConfig(),
     )
-    read_options = ReadOptions(
-        text_column=text_column, pair_column=pair_column, label_column=label_column, training=False
-    )
-    export = Export(Table("The data", columns), read_options, request)
-    made = [
-        row._replace(label_probs=export.dense(row.label_probs)) for row in export.rows(originals)
-    ]
+    export = Export(Table("The data", columns), request)
+    made = list(map(export.dense, export.rows()))
     summary = export.oversampler.summary
-    short = summary.unchanged or summary.duplicate or summary.filtered
+    short = summary.copies.total() > summary.copies["made"]
     log.log(logging.WARNING if short else logging.INFO, summary)
     if kind:
         return kind.rebuilt(data, export, made)
     return [dict(zip([*columns, *COLUMNS], export.cells(row), strict=True)) for row in made]
 
 
-def _is(data: Any, library: str, name: str) -> bool:
+def _kind_of(data: Any) -> Any:
     """Neither library is imported here: whoever has one of its objects has done that."""
-    return library in sys.modules and isinstance(data, getattr(sys.modules[library], name))
+    if isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+        return _DataFrame
+    return (
+        _Dataset if isinstance(data, getattr(sys.modules.get("datasets"), "Dataset", ())) else None
+    )
 
 
 def _listed(data: Any, labels: Iterable[Any] | None) -> dict[str, list[Any]]:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -11,17 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.examples import HIDDEN
 from ...data.files.labels import label_table
-from ...data.files.options import ReadOptions
 from ...data.files.provenance import COLUMNS, ORIGINAL
 from ...data.files.tables import Table, read_table
 from ...data.files.writing import Output
 from ...errors import UserError
 from .diff import difference, printable, shown
 from .oversampling import ExportOptions, Oversampler
-
-log = logging.getLogger(__name__)
 
 _PREVIEW_ROWS = 5
 
@@ -40,46 +35,35 @@ class OutputRow(NamedTuple):
 class Export:
     """The job on one table, whatever it came from and whatever it will be written to."""
 
-    def __init__(
-        self,
-        table: Table,
-        read_options: ReadOptions,
-        request: ExportOptions,
-        only: int | None = None,
-    ) -> None:
+    def __init__(self, table: Table, request: ExportOptions, only: int | None = None) -> None:
         if taken := [name for name in COLUMNS if name in table.columns]:
             raise UserError(
                 f"{table.source} has a column {taken[0]!r}, and the result needs that name. Rename "
                 "it; or if this is augmented data, start from the original."
             )
         self.table = table
-        self.examples, self.text_columns, self.label_column = label_table(table, read_options)
+        self.examples, self.text_columns, self.label_column = label_table(table, request.read)
         self.oversampler = Oversampler(self.examples, request, only)
 
-    def rows(self, originals: bool) -> Iterator[OutputRow]:
-        examples, labels = self.examples, self.examples.labels.tolist()
-        for row, label in enumerate(labels if originals else ()):
-            shares = (
-                None if label == HIDDEN or not self.label_column else {examples.classes[label]: 1.0}
-            )
+    def rows(self) -> Iterator[OutputRow]:
+        examples, request = self.examples, self.oversampler.request
+        labels = examples.labels.tolist()
+
+        def named(shares: np.ndarray) -> dict[str, float] | None:
+            found = {
+                examples.classes[i]: round(float(shares[i]), 6) for i in np.flatnonzero(shares)
+            }
+            return found if found and self.label_column else None
+
+        for row, label in enumerate(labels if request.originals else ()):
+            shares = named(np.arange(len(examples.classes)) == label)
             yield OutputRow(examples.texts[row], row, ORIGINAL, row, None, shares)
         first_with = functools.cache(labels.index)
         for copy in self.oversampler:
             own = copy.agrees(labels[copy.row])  # On a tie, the source's label.
             like = copy.row if own else first_with(int(copy.labels.argmax()))
-            shares = {
-                examples.classes[i]: round(float(copy.labels[i]), 6)
-                for i in np.flatnonzero(copy.labels)
-            }
-            method = self.oversampler.request.method
-            yield OutputRow(
-                copy.texts,
-                like,
-                method,
-                copy.row,
-                copy.donor,
-                shares if self.label_column else None,
-            )
+            shares = named(copy.labels)
+            yield OutputRow(copy.texts, like, request.method, copy.row, copy.donor, shares)
 
     def cells(self, made: OutputRow) -> list[Any]:
         """The input's columns, as in the source row but for text and label, and then `COLUMNS`."""
@@ -91,27 +75,25 @@ class Export:
             cells[self.label_column] = columns[self.label_column][made.labelled_like]
         return [*cells.values(), *made[2:]]
 
-    def dense(self, shares: dict[str, float] | None) -> dict[str, float] | None:
-        """`shares` with every class, for formats whose columns have one type."""
-        return shares and dict.fromkeys(self.examples.classes, 0.0) | shares
+    def dense(self, row: OutputRow) -> OutputRow:
+        """With a probability for every class, for formats whose columns have one type."""
+        zeros = dict.fromkeys(self.examples.classes, 0.0)
+        return row._replace(label_probs=row.label_probs and zeros | row.label_probs)
 
 
-def augment_file(
-    source: Path, out: Output, read_options: ReadOptions, request: ExportOptions, originals: bool
-) -> str:
+def augment_file(source: Path, out: Output, request: ExportOptions) -> str:
     """Writes the result, and returns its summary."""
-    export = Export(read_table(source, read_options), read_options, request)
-    made = export.rows(originals)
+    export = Export(read_table(source, request.read), request)
+    made = export.rows()
     like = dict(export.table.columns)
     if out.path.suffix.lower() == ".parquet":
-        made = (row._replace(label_probs=export.dense(row.label_probs)) for row in made)
+        made = map(export.dense, made)
         like |= {name: [*like[name], ""] for name in export.text_columns}
     like = dict(zip(_named(export), like.values(), strict=True))
-    like |= zip(
-        COLUMNS, ([""], [0], [0], [dict.fromkeys(export.examples.classes, 0.0)]), strict=True
-    )
+    shares = dict.fromkeys(export.examples.classes, 0.0)
+    like |= zip(COLUMNS, ([""], [0], [0], [shares]), strict=True)
     out.write(like, map(export.cells, made))
-    total = export.oversampler.summary.made + originals * len(export.table)
+    total = export.oversampler.summary.copies["made"] + request.originals * len(export.table)
     return f"{export.oversampler.summary}\nWrote {total} rows to {out.path}."
 
 
@@ -125,16 +107,13 @@ def _named(export: Export) -> list[str]:
     ]
 
 
-def preview_file(source: Path, read_options: ReadOptions, request: ExportOptions) -> str:
+def preview_file(source: Path, request: ExportOptions) -> str:
     """The copies of a few rows, each as its difference from the row."""
-    export = Export(read_table(source, read_options), read_options, request, only=_PREVIEW_ROWS)
-    colour = bool(os.environ.get("FORCE_COLOR")) or (
-        sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    )
+    export = Export(read_table(source, request.read), request, only=_PREVIEW_ROWS)
+    terminal = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    colour = terminal or bool(os.environ.get("FORCE_COLOR"))
     lines = []
-    for row, copies in itertools.groupby(
-        export.rows(originals=False), lambda made: made.source_row
-    ):
+    for row, copies in itertools.groupby(export.rows(), lambda made: made.source_row):
         before = export.examples.texts[row]
         lines.append(f"row {row}: {shown(before)}")
         for made in copies:

@@ -6,7 +6,7 @@ import itertools
 import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -18,12 +18,13 @@ from ...augment.generative.filters import DUPLICATE, UNCHANGED
 from ...configs.schema import GeneratorConfig
 from ...data.corpus import as_patterns
 from ...data.examples import HIDDEN, Examples
+from ...data.files.options import ReadOptions
 from ...data.sampling import class_ranks
 from ...errors import UserError
 from ...progress import progress_bar
 from ..classifier.judge import fit_judge
 from ..generators.provider import ModelProvider
-from ..offline.copy import OVER_LONG, UNPARSED, Copy
+from ..offline.copy import OVER_LONG, UNPARSED, Copy, Jobs
 from ..offline.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ NEGATIONS = re.compile(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ExportOptions:
-    """What to make. `augment_data` describes the fields."""
+    """What to make, and how to `read` the input. `augment_data` describes the other fields."""
 
     method: str
     n: int = 1
@@ -51,6 +52,8 @@ class ExportOptions:
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     protect: Sequence[str | re.Pattern[str]] = ()
     protect_negations: bool = False
+    originals: bool = True
+    read: ReadOptions = dataclasses.field(default_factory=lambda: ReadOptions(training=False))
     generator: GeneratorConfig = dataclasses.field(default_factory=GeneratorConfig)
     parser: data.ParserConfig = dataclasses.field(default_factory=data.ParserConfig)
 
@@ -65,25 +68,20 @@ class ExportOptions:
         registry.calls(self.method, self.options)
 
 
-@dataclasses.dataclass
-class Summary:
-    """Counts of copies, and then of input rows."""
+class Summary(NamedTuple):
+    """`copies` counts those "made", and those left out by reason. `rows` counts input rows."""
 
-    made: int = 0
-    unchanged: int = 0
-    duplicate: int = 0
-    filtered: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
-    unparsed: int = 0
-    over_long: int = 0
-    unlabelled: int = 0
+    copies: collections.Counter[str]
+    rows: collections.Counter[str]
 
     def __str__(self) -> str:
-        filtered = "".join(f", {count} {why}" for why, count in sorted(self.filtered.items()))
+        copies, rows = self
+        others = sorted(copies.keys() - {"made", UNCHANGED, DUPLICATE})
+        left_out = ", ".join(f"{copies[why]} {why}" for why in (UNCHANGED, DUPLICATE, *others))
         return (
-            f"Made {self.made} rows. Left out after {DRAWS} draws: {self.unchanged} unchanged, "
-            f"{self.duplicate} duplicate{filtered}.\nInput rows: {self.unparsed} unparsed, "
-            f"{self.over_long} over-long (the model read them in windows), "
-            f"{self.unlabelled} unlabelled (not augmented)."
+            f"Made {copies['made']} rows. Left out after {DRAWS} draws: {left_out}.\nInput rows: "
+            f"{rows[UNPARSED]} unparsed, {rows[OVER_LONG]} over-long (the model read them in "
+            f"windows), {rows['unlabelled']} unlabelled (not augmented)."
         )
 
 
@@ -94,15 +92,12 @@ class Oversampler:
     """
 
     def __init__(self, examples: Examples, request: ExportOptions, only: int | None = None) -> None:
-        self.request, self.summary = (
+        self.request, self.rows = (
             request,
-            Summary(unlabelled=int(np.sum(examples.labels == HIDDEN))),
+            examples.select(np.flatnonzero(examples.labels != HIDDEN)),
         )
-        self.rows = (
-            examples.select(np.flatnonzero(examples.labels != HIDDEN))
-            if self.summary.unlabelled
-            else examples
-        )
+        unlabelled = len(examples) - len(self.rows)
+        self.summary = Summary(collections.Counter(), collections.Counter(unlabelled=unlabelled))
         self.quotas = _quotas(self.rows, request)
         if only is not None:
             wanted = np.flatnonzero(self.quotas)
@@ -125,12 +120,10 @@ class Oversampler:
                 for copy in self._distinct(np.repeat(chunk, self.quotas[chunk]), known, bar):
                     donor = None if copy.donor is None else int(positions[copy.donor])
                     yield copy._replace(row=int(positions[copy.row]), donor=donor)
-        if not self.summary.made:
+        if not self.summary.copies["made"]:
             log.warning(f"{self.request.method} changed no row with these settings.")
 
-    def _distinct(
-        self, jobs: Int[np.ndarray, " job"], known: set[tuple[str, ...]], bar: tqdm
-    ) -> Iterator[Copy]:
+    def _distinct(self, jobs: Jobs, known: set[tuple[str, ...]], bar: tqdm) -> Iterator[Copy]:
         """Redraws a copy that is ruled out, or equals an input row or a copy of its own source."""
         kept: dict[int, dict[tuple[str, ...], Copy]] = collections.defaultdict(dict)
         numbers = np.arange(len(jobs)) - np.searchsorted(jobs, jobs)
@@ -153,13 +146,9 @@ class Oversampler:
             ]
             jobs = np.array([copy.row for copy in failed], int)
             numbers = np.array([copy.number + MAX_COPIES for copy in failed], int)
-        reasons = collections.Counter(copy.problem or DUPLICATE for copy in failed)
-        self.summary.unchanged += reasons.pop(UNCHANGED, 0)
-        self.summary.duplicate += reasons.pop(DUPLICATE, 0)
-        self.summary.filtered += reasons
-        self.summary.unparsed += sum(UNPARSED in row for row in notes.values())
-        self.summary.over_long += sum(OVER_LONG in row for row in notes.values())
-        self.summary.made += sum(map(len, kept.values()))
+        self.summary.copies.update(copy.problem or DUPLICATE for copy in failed)
+        self.summary.copies["made"] += sum(map(len, kept.values()))
+        self.summary.rows.update(itertools.chain(*notes.values()))
         return itertools.chain.from_iterable(kept[row].values() for row in sorted(kept))
 
     def _within_class(self, copy: Copy) -> Copy:

@@ -1,1 +1,0 @@
-"""Loads or fits the models that methods need."""

@@ -7,7 +7,6 @@ import logging
 import math
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -39,14 +38,37 @@ _LABEL_SPEED = 20
 """Label vectors start from nothing, so they learn this much faster than pretrained weights."""
 
 
-class CacheStore(DiskStore):
-    """A fit in the cache folder. Once it finishes, generator.json and its best weights are left."""
+class CachedFit(DiskStore):
+    """A fit in the cache folder. Once it finishes, generator.json and its best weights are left.
+
+    `identity` must differ whenever the starting model or the rows do.
+    """
 
     section = "generator"
 
-    def __init__(self, workdir: Path, description: Mapping[str, Any], title: str) -> None:
-        super().__init__(workdir, description["train"]["checkpoint_every"])
-        self.title, self._description = title, description
+    def __init__(
+        self, settings: TrainConfig, seed: int, identity: Mapping[str, Any], title: str
+    ) -> None:
+        self._description = {**identity, "train": for_cache_key(settings), "seed": seed}
+        name = f"v{records.FORMAT}-{digest(self._description)}"
+        super().__init__(cache_dir("generators") / name)
+        self.settings, self.seed, self.title = settings, seed, title
+
+    def run(self, fit: Callable[[], Model]) -> Model:
+        """Calls `fit`, which uses this store; and again, from nothing, if the store is damaged."""
+        workdir = self.workdir
+        with hosts.entered_on_first(self._locked()), needing_room(workdir):
+            try:
+                state = "done before, in" if self.finished() else "in"
+                log.info(f"{self.title}: {state} {workdir}.")
+                return fit()
+            except Damaged:
+                log.warning(f"The model in {workdir} is damaged, and will be fitted again.")
+            finally:
+                release_memory()
+            hosts.on_first((workdir / "generator.json").unlink)(missing_ok=True)
+            super().finish(Progress())  # Deletes every checkpoint.
+            return fit()
 
     def finished(self) -> Progress | None:
         record = records.read_json(self.workdir / "generator.json")
@@ -58,34 +80,13 @@ class CacheStore(DiskStore):
         records.write_json(self.workdir / "generator.json", record)
         hosts.on_first(shutil.rmtree)(self.workdir / "checkpoints")
 
-    def clear(self) -> None:
-        hosts.on_first((self.workdir / "generator.json").unlink)(missing_ok=True)
-        self._latest.keep()
-        self._best.keep()
-
-
-def cached_fit(
-    fit: Callable[[CacheStore], Model],
-    settings: TrainConfig,
-    seed: int,
-    identity: Mapping[str, Any],
-    title: str,
-) -> Model:
-    """Calls `fit` with its store in the cache folder, and again if that turns out to be damaged.
-
-    `identity` must differ whenever the starting model or the rows do.
-    """
-    description = {**identity, "train": for_cache_key(settings), "seed": seed}
-    workdir = cache_dir("generators") / f"v{records.FORMAT}-{digest(description)}"
-    with hosts.entered_on_first(_locked(workdir)), needing_room(workdir):
-        store = CacheStore(workdir, description, title)
-        try:
-            log.info(f"{title}: {'done before, in' if store.finished() else 'in'} {workdir}.")
-            return fit(store)
-        except Damaged:
-            log.warning(f"The generator in {workdir} is damaged, and will be fitted again.")
-        store.clear()
-        return fit(store)
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Two runs that need one model share it: the second waits for the first."""
+        self.workdir.mkdir(exist_ok=True)
+        busy = f"Waiting for another process, which is fitting {self.workdir}."
+        with lock(self.workdir / ".lock", busy, wait=True):
+            yield
 
 
 def fit_model(
@@ -93,64 +94,39 @@ def fit_model(
     abstract: Model,
     corpus: Corpus | Seq2SeqData,
     objective: Objective,
-    settings: TrainConfig,
-    seed: int,
-    identity: Mapping[str, Any],
-    title: str,
+    store: CachedFit,
 ) -> Model:
     """Trains the language model `start()` on `corpus`, or reads the result from the cache.
 
     A tenth of the rows is held out, and the weights with the lowest loss on it are returned.
     `abstract` is the model without its weights.
     """
-
-    def fit(store: CacheStore) -> Model:
-        progress = store.finished() or _train(start, corpus, objective, settings, seed, store)
-        release_memory()
-        return store.best(progress, abstract)
-
-    return cached_fit(fit, settings, seed, identity, title)
-
-
-def _train(
-    start: Callable[[], Model],
-    corpus: Corpus | Seq2SeqData,
-    objective: Objective,
-    settings: TrainConfig,
-    seed: int,
-    store: CacheStore,
-) -> Progress:
+    settings, seed, title = store.settings, store.seed, store.title
     if isinstance(corpus, Corpus):  # As wide as its lanes, so that other samples share programs.
         corpus = dataclasses.replace(corpus, width=lane_width(corpus.narrowed().width))
     (train, held), size = _hold_out(corpus, seed), settings.batch_size
     every = settings.updates(len(train)) if held is train else max(math.ceil(len(train) / size), 10)
-    settings = dataclasses.replace(settings, eval_every=every)
-    loop = Loop(objective, Loader(train, size, seed), settings, seed, _optimiser)
-    # The same masks at every evaluation, so that losses can be compared.
-    dev = list(
-        loop.train_step.prepare(Loader(held, size, seed), range(math.ceil(len(held) / size)))
-    )
+    evaluated = dataclasses.replace(settings, eval_every=every)
 
     def new_model() -> Model:
         model = start()  # This may itself be a stage of fitting.
-        log.info(f"{store.title}: up to {loop.steps} updates on {len(train)} rows.")
+        log.info(f"{title}: up to {settings.updates(len(train))} updates on {len(train)} rows.")
         if held is train:
             log.info("They are too few to hold any out, so its dev loss is that on the same rows.")
         return model
 
-    def evaluate(model: Model) -> dict[str, float]:
-        return {"loss": float(np.mean([loop.train_step.measure(model, packed) for packed in dev]))}
+    def run() -> Progress:
+        loop = Loop(objective, Loader(train, size, seed), evaluated, seed, _optimiser)
+        # The same masks at every evaluation, so that losses can be compared.
+        step, batches = loop.train_step, range(math.ceil(len(held) / size))
+        dev = list(step.prepare(Loader(held, size, seed), batches))
 
-    return loop.run(new_model, evaluate, store)[1]
+        def evaluate(model: Model) -> dict[str, float]:
+            return {"loss": float(np.mean([step.measure(model, packed) for packed in dev]))}
 
+        return loop.run(new_model, evaluate, store)[1]
 
-@contextlib.contextmanager
-def _locked(workdir: Path) -> Iterator[None]:
-    """Two runs that need one model share it: the second waits for the first."""
-    workdir.mkdir(exist_ok=True)
-    busy = f"Waiting for another process, which is fitting {workdir}."
-    with lock(workdir / ".lock", busy, wait=True):
-        yield
+    return store.run(lambda: store.best(store.finished() or run(), abstract))
 
 
 def _hold_out(corpus: Corpus | Seq2SeqData, seed: int) -> tuple[Rows, Rows]:

@@ -156,10 +156,8 @@ def _read(reply: dict[str, Any], cue: str, labels: Sequence[str]) -> Answer:
     after = (
         t for t, end in zip(reply["tokens"], ends, strict=True) if end > len(spelt) - len(named)
     )
-    names, shares = (
-        [f"{name})".encode(errors="replace").lower() for name in labels],
-        np.zeros(len(labels)),
-    )
+    names = [f"{name})".encode(errors="replace").lower() for name in labels]
+    shares = np.zeros(len(labels))
     for token, logprob in next(after, ("", []))[1]:
         start = token.encode("latin-1").strip().lower()
         fits = [i for i, name in enumerate(names) if name.startswith(start)]

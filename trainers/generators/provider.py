@@ -28,7 +28,7 @@ from ...models.hf.hub import model_digest, read_config
 from ...models.language import text_room
 from ...storage import digest
 from ..loop.objectives import MaskedLMLoss
-from .cached_fit import fit_model
+from .cached_fit import CachedFit, fit_model
 
 log = logging.getLogger(__name__)
 
@@ -81,11 +81,15 @@ def fit(
         values = np.array([list(classes).index(name) for name in names])
     soft = as_probabilities(values, len(classes) if classes else None, len(rows))
     names = list(classes or map(str, range(soft.shape[1])))
-    examples = data.Examples(
-        rows, soft.argmax(axis=1), tuple(names), np.arange(len(rows)), len(rows), soft=soft
-    )
+    examples = data.Examples.of(rows, soft, names)
     provider = ModelProvider(config or GeneratorConfig(), examples, seed, [needs[method]])
     return provider.model(needs[method])
+
+
+def _fit(start: Callable[[], Any], abstract: Any, corpus: data.Corpus, store: CachedFit) -> Any:
+    return fit_model(
+        start, abstract, corpus, MaskedLMLoss(corpus.tokenizer, abstract.prefixes), store
+    )
 
 
 def _model_types(needs: Sequence[Need]) -> list[str]:
@@ -94,7 +98,7 @@ def _model_types(needs: Sequence[Need]) -> list[str]:
     return [name for kind in kinds for name in _PRETRAINED[kind][0]]
 
 
-def suited(config: GeneratorConfig, calls: Sequence[MethodCall]) -> GeneratorConfig:
+def settings_for(config: GeneratorConfig, calls: Sequence[MethodCall]) -> GeneratorConfig:
     """Settings that are meant for several methods, without those that these cannot use."""
     needs = [call.method.need for call in calls if call.method.need]
     if config.name and read_config(config.name)["model_type"] not in _model_types(needs):
@@ -167,33 +171,26 @@ class ModelProvider:
 
         `model` stands in for the method of that name, for a caller that keeps the models.
         """
-        provide = functools.partial(self._provide, tokenizer, texts, model or self.model)
-        return [call.make(provide) for call in calls]
 
-    def _provide(
-        self,
-        tokenizer: data.Tokenizer,
-        texts: Texts | None,
-        model: Callable[[Need], Any],
-        need: Need,
-    ) -> Any:
-        if need.kind == "tokenizer":
-            return tokenizer
-        if need.kind == "synonyms":
-            each = (text for row in texts or () for text in row)
-            return data.load_synonyms(each, tokenizer, wordnet=self.config.wordnet)
-        return self._abstract(need) if texts is None else model(need)
+        def provide(need: Need) -> Any:
+            if need.kind == "tokenizer":
+                return tokenizer
+            if need.kind == "synonyms":
+                each = (text for row in texts or () for text in row)
+                return data.load_synonyms(each, tokenizer, wordnet=self.config.wordnet)
+            return self._abstract(need) if texts is None else (model or self.model)(need)
+
+        return [call.make(provide) for call in calls]
 
     def model(self, need: Need) -> Any:
         if need.kind == "recurrent":
             return self._recurrent(need)
         if need.label is None:
             return self.load(self._masked_lm)
-        settings = self.settings(_LEARNING_RATES[need.label])
-        abstract = self._abstract(need)
+        abstract, settings = self._abstract(need), self.settings(_LEARNING_RATES[need.label])
         corpus = self._corpus(abstract.tokenizer, min(text_room(abstract), _MAX_LENGTH))
-        start, identity = functools.partial(self._conditional, need), self.identity(need)
-        return self._fit(start, abstract, corpus, settings, identity, "Fitting the masked LM")
+        store = CachedFit(settings, self.seed, self.identity(need), "Fitting the masked LM")
+        return _fit(lambda: self._conditional(need), abstract, corpus, store)
 
     def identity(self, need: Need) -> dict[str, Any]:
         """Differs whenever the model's starting point or its rows do."""
@@ -204,12 +201,8 @@ class ModelProvider:
             return {"need": need, "rows": rows, "model": model_digest(self.name(need.kind))}
         if need.kind == "recurrent":
             shape = [self.config.hidden, self.config.pretraining_epochs, self.config.batch_size]
-            return {
-                "need": need,
-                "rows": rows,
-                "text": digest([self._sentences, self._word_tokenizer.vocabulary]),
-                "model": shape,
-            }
+            text = digest([self._sentences, self._word_tokenizer.vocabulary])
+            return {"need": need, "rows": rows, "text": text, "model": shape}
         return {"need": need}
 
     def _abstract(self, need: Need) -> Any:
@@ -223,51 +216,34 @@ class ModelProvider:
         return ConditionalLM(lm, need.label, self.rows.classes, jax.random.key(self.seed))
 
     def _recurrent(self, need: Need) -> ContextLM:
-        """Pretrains on the text and the rows, then tunes on the rows, with their labels or not."""
-        tokenizer, plain = self._word_tokenizer, Need("recurrent")
+        """Tunes the pretrained LSTM on the rows, with their labels or without."""
+        corpus, abstract = self._corpus(self._word_tokenizer, _MAX_LENGTH), self._abstract(need)
+        store = CachedFit(self.settings(1e-3), self.seed, self.identity(need), "Tuning the LSTM")
+        return _fit(lambda: self._labelled(self._pretrained_lstm(), need), abstract, corpus, store)
 
-        def pretrained() -> ContextLM:
-            texts = [*self._sentences, *(text for row in self.rows.texts for text in row)]
-            corpus = data.encode(texts, [0] * len(texts), tokenizer, max_length=_MAX_LENGTH)
-            words = [row.tokens[0, row.tokens[1] == Role.FIRST_PIECE] for row in corpus.rows]
-            counts = np.bincount(np.concatenate(words), minlength=len(tokenizer)) + 1
+    def _pretrained_lstm(self) -> ContextLM:
+        """It is pretrained on the plain text and the rows."""
+        config, tokenizer, plain = self.config, self._word_tokenizer, Need("recurrent")
+        texts = [*self._sentences, *(text for row in self.rows.texts for text in row)]
+        corpus = data.encode(texts, [0] * len(texts), tokenizer, max_length=_MAX_LENGTH)
+        words = [row.tokens[0, row.tokens[1] == Role.FIRST_PIECE] for row in corpus.rows]
+        counts = np.bincount(np.concatenate(words), minlength=len(tokenizer)) + 1
 
-            def start() -> ContextLM:
-                model = self._context_lm()
-                model.bias[...] = jnp.log(counts / counts.sum())  # Spares many first steps.
-                return model
+        def start() -> ContextLM:
+            model = self._context_lm()
+            model.bias[...] = jnp.log(counts / counts.sum())  # Spares many first steps.
+            return model
 
-            settings = TrainConfig(
-                batch_size=self.config.batch_size,
-                epochs=self.config.pretraining_epochs,
-                steps=self.config.steps,
-                learning_rate=3e-3,
-                warmup=0.03,
-            )
-            identity = {**self.identity(plain), "stage": "pretraining"}
-            abstract = self._abstract(plain)
-            return self._fit(start, abstract, corpus, settings, identity, "Pretraining the LSTM")
-
-        return self._fit(
-            lambda: self._labelled(pretrained(), need),
-            self._abstract(need),
-            self._corpus(tokenizer, _MAX_LENGTH),
-            self.settings(1e-3),
-            self.identity(need),
-            "Tuning the LSTM",
+        settings = TrainConfig(
+            batch_size=config.batch_size,
+            epochs=config.pretraining_epochs,
+            steps=config.steps,
+            learning_rate=3e-3,
+            warmup=0.03,
         )
-
-    def _fit(
-        self,
-        start: Callable[[], Any],
-        abstract: Any,
-        corpus: data.Corpus,
-        settings: TrainConfig,
-        identity: dict[str, Any],
-        title: str,
-    ) -> Any:
-        objective = MaskedLMLoss(corpus.tokenizer, abstract.prefixes)
-        return fit_model(start, abstract, corpus, objective, settings, self.seed, identity, title)
+        identity = {**self.identity(plain), "stage": "pretraining"}
+        store = CachedFit(settings, self.seed, identity, "Pretraining the LSTM")
+        return _fit(start, self._abstract(plain), corpus, store)
 
     def _context_lm(self) -> ContextLM:
         return ContextLM(self._word_tokenizer, self.config.hidden, nnx.Rngs(self.seed))

@@ -1,8 +1,8 @@
 """What a generative method's model is fitted on, as batches. Masks are new in every epoch."""
 
-import dataclasses
 import logging
 from collections.abc import Sequence
+from copy import copy as shallow_copy
 
 import numpy as np
 from jaxtyping import Int
@@ -18,44 +18,35 @@ log = logging.getLogger(__name__)
 _MAX_LENGTH = 256
 
 
-@dataclasses.dataclass(frozen=True)
 class Seq2SeqData:
-    """`passages` are texts, each with its label's name."""
+    """The passages of some rows, each of which is given with its label's name."""
 
-    method: FittedMethod
-    tokenizer: GenerationTokenizer
-    passages: Sequence[tuple[str, str]]
-    seed: int
-    width: int
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         method: FittedMethod,
         tokenizer: GenerationTokenizer,
         rows: Sequence[tuple[tuple[str, ...], str]],
         seed: int,
         max_length: int,
-    ) -> "Seq2SeqData":
-        passages = [(text, label) for texts, label in rows for text in method.passages(texts)]
-        if not any(text for text, _ in passages):
+    ) -> None:
+        self.method, self.tokenizer, self.seed = method, tokenizer, seed
+        self.passages = [(text, label) for texts, label in rows for text in method.passages(texts)]
+        if not any(text for text, _ in self.passages):
             raise UserError("The rows have no words to fit a language model on.")
-        examples = cls(method, tokenizer, passages, seed, min(max_length, _MAX_LENGTH))
-        lengths = [max(map(len, examples._example(row, 0))) for row in range(len(passages))]
-        if cut := sum(length > examples.width for length in lengths):
-            log.info(
-                f"The generator is fitted on the first {examples.width} tokens of {cut} texts."
-            )
+        lengths = [max(map(len, self._example(row, 0))) for row in range(len(self))]
+        limit = min(max_length, _MAX_LENGTH)
+        if cut := sum(length > limit for length in lengths):
+            log.info(f"The generator is fitted on the first {limit} tokens of {cut} texts.")
         # Other masks may split a source into a few more tokens.
-        return dataclasses.replace(
-            examples, width=min(examples.width, lane_width(max(lengths) + 8))
-        )
+        self.width = min(limit, lane_width(max(lengths) + 8))
 
     def __len__(self) -> int:
         return len(self.passages)
 
     def select(self, rows: Int[np.ndarray, " chosen"]) -> "Seq2SeqData":
-        return dataclasses.replace(self, passages=[self.passages[row] for row in rows])
+        chosen = shallow_copy(self)
+        chosen.passages = [self.passages[row] for row in rows]
+        return chosen
 
     def batch(self, rows: Sequence[int], *, donors: None, copy: Sequence[int]) -> Sequences:
         sources, targets = (

@@ -1,1 +1,0 @@
-"""The training loop that classifiers, generators and SCAN share."""

@@ -52,9 +52,6 @@ class Evaluator:
         logits[places[places >= 0]] = shares[places >= 0]
         return logits
 
-    def __call__(self, model: Any, corpus: Corpus) -> dict[str, float]:
-        return scores(self.logits(model, corpus), corpus.labels)
-
 
 def encode_for_inference(
     rows: Sequence[str] | Sequence[tuple[str, ...]], tokenizer: Tokenizer, max_length: int

@@ -27,7 +27,7 @@ class Loader(Generic[Source]):
 
     Args:
         donors: Draws donors, as `Donors.draw` does.
-        rows: Only so many of the corpus's first rows are fed. The rest can still be donors.
+        rows: Only so many of the corpus's first rows are loaded. The rest can still be donors.
     """
 
     def __init__(

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,8 @@ from .step import State, TrainStep
 
 log = logging.getLogger(__name__)
 
+Scores = dict[str, float]
+
 
 class Loop:
     """Minimises `objective` on the loader's batches, with as many devices as can share a batch.
@@ -36,7 +39,7 @@ class Loop:
         seed: int,
         optimiser: Callable[[TrainConfig, int], optax.GradientTransformation] = adamw,
     ) -> None:
-        self.loader, self.patience = loader, settings.patience
+        self.loader, self.settings = loader, settings
         self.steps = settings.updates(loader.rows)
         self.eval_every = settings.evaluation_interval(loader.rows)
         self.devices = _devices(settings)
@@ -49,10 +52,7 @@ class Loop:
         )
 
     def run(
-        self,
-        new_model: Callable[[], Any],
-        evaluate: Callable[[Any], dict[str, float]],
-        store: Store,
+        self, new_model: Callable[[], Any], evaluate: Callable[[Any], Scores], store: Store
     ) -> tuple[Any, Progress]:
         """Trains `new_model()`, or resumes from the store. Returns the model that dev selects."""
         if done := store.finished():
@@ -67,14 +67,14 @@ class Loop:
             log.info(f"Resuming from step {progress.step} of {self.steps}.")
         state = self.devices.replicate(state)
         began = time.monotonic() - progress.seconds
-        monitor = Monitor(store.workdir, store.title, progress.step, self.steps, store.section)
+        monitor = Monitor(store, progress.step, self.steps)
 
         with contextlib.closing(monitor), HeldSignals() as signals:
             steps = range(progress.step, self.steps)
             batches = self.train_step.prepare(self.loader, steps, lambda: state.model)
             poll = self.devices.poll()
             for packed in batches:
-                if self.patience is not None and progress.since_best >= self.patience:
+                if progress.since_best >= (self.settings.patience or math.inf):
                     log.info(f"Stopping: dev has not improved since step {progress.best_step}.")
                     break
                 # Sent ahead of the update, so that the answer does not wait for it.
@@ -87,7 +87,7 @@ class Loop:
                 }
                 store.updated(self.loader, packed, metrics)
                 evaluating = step % self.eval_every == 0 or step == self.steps
-                saving = evaluating or store.due(step) or bool(stopping)
+                saving = evaluating or step % self.settings.checkpoint_every == 0 or bool(stopping)
                 monitor.trained(step, metrics, wait=saving)
                 if evaluating:
                     scores = evaluate(state.model)

@@ -15,34 +15,25 @@ from tensorboardX.summary import scalar
 from ... import hosts
 from ...errors import UserError
 from ...progress import progress_bar
+from .state import Store
 from .step import Metrics
 
 log = logging.getLogger(__name__)
 
 
 class Monitor:
-    """Stops a run whose loss is not finite. `section` names its settings in that message.
+    """Stops a run whose loss is not finite.
 
     A run with no workdir is one of many, and leaves no trace: it has only a passing bar.
     """
 
-    def __init__(
-        self, workdir: Path | None, title: str, done: int, steps: int, section: str
-    ) -> None:
-        self.section, self.lasting = section, workdir is not None
+    def __init__(self, store: Store, done: int, steps: int) -> None:
+        self.section, self.lasting = store.section, store.workdir is not None
         self.events = None
-        if workdir and not hosts.silent():
-            self.events = _open_events(workdir / "tensorboard", done)
-        self.bar = progress_bar(
-            None,
-            title,
-            initial=done,
-            total=steps,
-            unit="step",
-            smoothing=0.05,
-            leave=self.lasting,
-            delay=0,
-        )
+        if store.workdir and not hosts.silent():
+            self.events = _open_events(store.workdir / "tensorboard", done)
+        style = {"unit": "step", "smoothing": 0.05, "delay": 0, "leave": self.lasting}
+        self.bar = progress_bar(None, store.title, initial=done, total=steps, **style)
         self.unread: collections.deque[tuple[int, Metrics]] = collections.deque()
 
     def trained(self, step: int, metrics: Metrics, wait: bool) -> None:

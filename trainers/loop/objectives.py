@@ -42,11 +42,13 @@ class Objective(Protocol):
     @property
     def reads_model(self) -> bool:
         """Whether `prepare` is given the model. If so, it has to wait for the update before."""
+        return False
 
     def prepare(self, key: PRNGKeyArray, batch: Any, model: Any) -> Prepared: ...
 
     def for_loss(self) -> "Objective":
         """All that `loss` needs. Objectives that agree in it share a compiled update."""
+        return self
 
     def loss(
         self, model: Any, rows: Prepared, layout: Layout, key: PRNGKeyArray | None
@@ -55,7 +57,7 @@ class Objective(Protocol):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class ClassificationLoss:
+class ClassificationLoss(Objective):
     """mean CE(originals) + γ·mean CE(changed synthetic rows). Rows with no weight take no slots."""
 
     augmentation: Augmentation
@@ -88,12 +90,11 @@ class ClassificationLoss:
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class MaskedLMLoss:
+class MaskedLMLoss(Objective):
     """The mean cross-entropy of the tokens to predict. Only they are projected to logits."""
 
     tokenizer: Tokenizer = dataclasses.field(metadata={"static": True})
     prefixes: tuple[tuple[int, ...], ...] = dataclasses.field(metadata={"static": True})
-    reads_model = False
 
     def prepare(self, key: PRNGKeyArray, batch: Batch, model: None) -> Prepared:
         ids, chosen = jax.vmap(mlm_masking.targets, (None, 0, 0))(
@@ -102,9 +103,6 @@ class MaskedLMLoss:
         weights = chosen / jnp.maximum(jax.lax.psum(chosen.sum(), AXIS), 1)
         lengths = batch.mask.sum(axis=1) + prefix_lengths(self.prefixes, batch.labels)
         return Prepared(batch.replace(ids=ids), (batch.ids, weights), lengths, {})
-
-    def for_loss(self) -> "MaskedLMLoss":
-        return self
 
     def loss(
         self, model: LanguageModel, rows: Prepared, layout: Layout, key: PRNGKeyArray | None
@@ -132,12 +130,11 @@ class Sequences(NamedTuple):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class NextTokenLoss:
+class NextTokenLoss(Objective):
     """The cross-entropy of each next token: its mean in originals + γ·that in synthetic rows."""
 
     label_smoothing: float = dataclasses.field(default=0.0, metadata={"static": True})
     gamma: float = dataclasses.field(default=1.0, metadata={"static": True})
-    reads_model = False
 
     def prepare(self, key: PRNGKeyArray, batch: Sequences, model: None) -> Prepared:
         truth = jnp.roll(batch.ids, -1, axis=1).at[:, -1].set(NO_TOKEN)
@@ -147,9 +144,6 @@ class NextTokenLoss:
         lengths = jnp.maximum(counts, jnp.sum(batch.source != NO_TOKEN, axis=1))
         flags = {"synthetic_rows": batch.synthetic & (counts > 0)}
         return Prepared(batch, (truth, weights[:, None] * (truth != NO_TOKEN)), lengths, flags)
-
-    def for_loss(self) -> "NextTokenLoss":
-        return self
 
     def loss(self, model: Any, rows: Prepared, layout: Layout, key: PRNGKeyArray | None) -> Array:
         states = model.states(rows.batch.source, rows.batch.ids, layout, key)

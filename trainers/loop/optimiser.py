@@ -31,14 +31,9 @@ def adamw(config: TrainConfig, steps: int) -> optax.GradientTransformation:
 def _adamw(
     rate: tuple[float, int, int, bool], weight_decay: float, clip_norm: float
 ) -> optax.GradientTransformation:
-    return optax.chain(
-        _clip(clip_norm),
-        optax.adamw(
-            schedule(*rate),
-            weight_decay=weight_decay,
-            mask=lambda model: jax.tree.map(lambda weight: weight.ndim > 1, model),
-        ),
-    )
+    matrices = functools.partial(jax.tree.map, lambda weight: weight.ndim > 1)
+    adam = optax.adamw(schedule(*rate), weight_decay=weight_decay, mask=matrices)
+    return optax.chain(_clip(clip_norm), adam)
 
 
 def _clip(limit: float) -> optax.GradientTransformation:

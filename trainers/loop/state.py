@@ -84,10 +84,6 @@ class Store:
     def updated(self, loader: Loader, packed: PackedBatch, metrics: Metrics) -> None:
         """Is shown each update."""
 
-    def due(self, step: int) -> bool:
-        """Whether to save this step, even if it is not evaluated."""
-        return False
-
     def save(self, state: State, progress: Progress) -> None:
         if progress.best_step == progress.step:
             self._weights = copied(state.model)
@@ -109,9 +105,9 @@ class DiskStore(Store):
 
     workdir: Path
 
-    def __init__(self, workdir: Path, every: int, record: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, workdir: Path, record: Mapping[str, Any] | None = None) -> None:
         super().__init__()
-        self.workdir, self._every, self._record = workdir, every, record
+        self.workdir, self._record = workdir, record
         self._latest = Checkpoints(workdir / "checkpoints")
         self._best = Checkpoints(workdir / "best")
         # The checkpoint before the latest stays too, in case the latest is damaged.
@@ -126,9 +122,6 @@ class DiskStore(Store):
             state, progress = self._latest.newest(functools.partial(self._restore, state))
         self._kept.append((progress.step, progress.best_step))
         return state, progress
-
-    def due(self, step: int) -> bool:
-        return step % self._every == 0
 
     def save(self, state: State, progress: Progress) -> None:
         # In this order, each checkpoint's best weights are always on disk.

@@ -20,9 +20,10 @@ from ...models import Layout
 from ...models.packing import narrowed_width
 from ..runtime.devices import AXIS, Devices, of_all_devices, sum_over_devices
 from ..runtime.memory import release_memory
+from .loader import Loader
 from .objectives import Objective, Prepared
 
-Census = tuple[dict[str, Array], Array]
+RowSizes = tuple[dict[str, Array], Array]
 """The flags and the lengths of the rows of all devices."""
 
 
@@ -72,13 +73,10 @@ class TrainStep:
         self.augment_key, self.dropout_key = jax.random.split(jax.random.key(seed))
         self._prepare = devices.parallel(functools.partial(_prepare, accumulation))
         self._measure = devices.parallel(_measure)
-        self._update, self._compiled = _shared_update(optimiser, devices)
+        self._update, self._compiled = _shared_update(optimiser, *devices.devices)
 
     def prepare(
-        self,
-        loader: Callable[[int], Any],
-        steps: Iterable[int],
-        model: Callable[[], Any] | None = None,
+        self, loader: Loader, steps: Iterable[int], model: Callable[[], Any] | None = None
     ) -> Iterator[PackedBatch]:
         """Yields each step's batch once the next step's augmentation is on its way.
 
@@ -86,11 +84,11 @@ class TrainStep:
         cannot run ahead.
         """
         reads = self.objective.reads_model
-        waiting: list[tuple[int, Prepared, Census]] = []
+        waiting: list[tuple[int, Prepared, RowSizes]] = []
         for step in steps:
             common = (self.objective, self.augment_key, step, model() if model and reads else None)
-            rows, census = self._prepare(common, self.devices.shard(loader(step)))
-            waiting.append((step, rows, census))
+            rows, sizes = self._prepare(common, self.devices.shard(loader(step)))
+            waiting.append((step, rows, sizes))
             del common  # The update is to have that model's memory.
             if reads or len(waiting) > 1:
                 yield self._pack(*waiting.pop(0))
@@ -109,9 +107,9 @@ class TrainStep:
         losses = self._measure((self.objective, model), (packed.rows, packed.layout))
         return float(np.sum(np.asarray(losses)[0]))
 
-    def _pack(self, step: int, rows: Prepared, census: Census) -> PackedBatch:
+    def _pack(self, step: int, rows: Prepared, sizes: RowSizes) -> PackedBatch:
         """Every host packs from the lengths of all rows, so all choose the same size."""
-        flags, tokens = jax.tree.map(lambda x: x[0], jax.device_get(census))
+        flags, tokens = jax.tree.map(lambda x: x[0], jax.device_get(sizes))
         layout = Layout.packed(tokens, narrowed_width(rows.batch.ids.shape[-1], int(tokens.max())))
         counts = {**flags, "tokens": tokens, "slots": layout.row.size}
         totals = {name: int(np.sum(count)) for name, count in counts.items()}
@@ -120,15 +118,15 @@ class TrainStep:
 
 @functools.lru_cache(maxsize=8)
 def _shared_update(
-    optimiser: optax.GradientTransformation, devices: Devices
+    optimiser: optax.GradientTransformation, *devices: jax.Device
 ) -> tuple[Callable[..., Any], set[tuple[int, ...]]]:
     """The update that all runs with this optimiser share, and the sizes that it has compiled."""
-    return devices.stateful(functools.partial(_update, optimiser)), set()
+    return Devices(devices).stateful(functools.partial(_update, optimiser)), set()
 
 
 def _prepare(
     accumulation: int, common: tuple[Objective, PRNGKeyArray, int, Any], batch: Any
-) -> tuple[Prepared, Census]:
+) -> tuple[Prepared, RowSizes]:
     objective, key, step, model = common
     rows = objective.prepare(jax.random.fold_in(key, step), batch, model)
     rows = jax.tree.map(lambda x: x.reshape(-1, accumulation, *x.shape[1:]).swapaxes(0, 1), rows)

@@ -1,1 +1,0 @@
-"""Offline augmentation, from text to text."""

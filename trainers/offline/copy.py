@@ -12,6 +12,9 @@ from ...progress import progress_bar
 Text = tuple[str, ...]
 """A row's text, or the two texts of a pair."""
 
+Jobs = Int[np.ndarray, " job"]
+"""A number for each copy that is asked for: its row, or which copy of that row it is."""
+
 UNPARSED, OVER_LONG = "unparsed", "over-long"
 
 
@@ -40,10 +43,7 @@ class Copy(NamedTuple):
 
 
 def divide_copies(
-    make: Callable[[np.ndarray, np.ndarray], Iterator[Copy]],
-    rows: Int[np.ndarray, " job"],
-    numbers: Int[np.ndarray, " job"],
-    title: str,
+    make: Callable[[np.ndarray, np.ndarray], Iterator[Copy]], rows: Jobs, numbers: Jobs, title: str
 ) -> Sequence[Copy]:
     """The copies with these numbers of these rows, in that order. Each host makes a part."""
 

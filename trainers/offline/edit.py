@@ -21,47 +21,38 @@ from ...data.vocabulary import WordTokenizer, words_of
 from ...errors import UserError
 from ..generators.provider import ModelProvider, Texts
 from ..runtime.devices import Devices
-from .copy import OVER_LONG, UNPARSED, Copy
+from .copy import OVER_LONG, UNPARSED, Copy, Jobs
 
 _TOKENS = 8192  # For one device in one call.
 
 
-class NoTextError(UserError):
-    def __init__(self, method: str) -> None:
-        self.method = method
-        super().__init__(
-            f"{method} acts inside the classifier and yields no text. Train with it: launch.py "
-            f"--config=baseline_sst2 --config.data.name=FILE --config.augment.method={method}"
-        )
-
-
-def refuse_no_text(augmentation: Augmentation) -> None:
-    if augmentation.needs_saliency or not augmentation.yields_text:
-        raise NoTextError(augmentation.name)
+def has_text(augmentation: Augmentation) -> bool:
+    """Whether it can run without the classifier, and give its result as text."""
+    return augmentation.yields_text and not augmentation.needs_saliency
 
 
 class TextAugmenter:
     """A copy depends on the seed, its row and its number, and not on what else is asked for."""
 
     def __init__(self, augmentation: Augmentation, seed: int) -> None:
-        refuse_no_text(augmentation)
         self.devices, self.seed = Devices(jax.local_devices()), seed
         self.augmentation = self.devices.replicate(augmentation)
         self._augment = self.devices.parallel(_augment)
-        self._donors: tuple[Corpus, Donors] | None = None
+        self._donors = functools.lru_cache(maxsize=1)(lambda rows: Donors(rows, augmentation))
 
     def __call__(
         self,
         corpus: Corpus,
-        rows: Int[np.ndarray, " job"],
-        numbers: Int[np.ndarray, " job"],
+        rows: Jobs,
+        numbers: Jobs,
         names: Int[np.ndarray, " row"] | None = None,
     ) -> Iterator[Copy]:
         """Yields the copies with these numbers of these rows, short rows first.
 
         `names` key the draws in the place of the corpus's row numbers, if it is part of a file.
         """
-        donors = self._draw_donors(corpus, rows, numbers)
+        mixes = self.augmentation.donor_tags is not None
+        donors = self._donors(corpus).draw(rows, seed=self.seed, copy=numbers) if mixes else None
         needed = corpus.lengths[rows] * 5 // 4 + 4
         needed = np.maximum(needed, 0 if donors is None else corpus.lengths[donors])
         jobs = np.arange(len(rows))
@@ -69,11 +60,8 @@ class TextAugmenter:
             cramped = []
             for wide, group, real in by_width(corpus, needed[jobs], _TOKENS, len(self.devices)):
                 group = jobs[group]
-                batch = wide.batch(
-                    rows[group],
-                    donors=None if donors is None else donors[group],
-                    copy=numbers[group],
-                )
+                partners = None if donors is None else donors[group]
+                batch = wide.batch(rows[group], donors=partners, copy=numbers[group])
                 batch.protected[real:] = True  # So that no model works on the filler.
                 batch = self._run(batch, batch.row if names is None else names[batch.row], real)
                 needed[group] = 2 * wide.width
@@ -85,15 +73,6 @@ class TextAugmenter:
         common = (self.augmentation, jax.random.key(self.seed))
         shares = jax.device_get(self._augment(common, self.devices.shard((batch, names))))
         return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:real], shares)
-
-    def _draw_donors(
-        self, corpus: Corpus, rows: np.ndarray, numbers: np.ndarray
-    ) -> np.ndarray | None:
-        if self.augmentation.donor_tags is None:
-            return None
-        if self._donors is None or self._donors[0] is not corpus:
-            self._donors = corpus, Donors(corpus, self.augmentation)
-        return self._donors[1].draw(rows, seed=self.seed, copy=numbers)
 
 
 def _augment(common: tuple[Augmentation, PRNGKeyArray], share: tuple[Batch, Any]) -> Batch:
@@ -108,13 +87,8 @@ def _copies(corpus: Corpus, batch: Batch) -> Iterator[Copy]:
     for place, texts in enumerate(render_rows(corpus, batch)):
         if not batch.shortened[place]:
             donor = None if lent[place] < 0 else int(lent[place])
-            yield Copy(
-                int(batch.row[place]),
-                int(batch.copy[place]),
-                texts,
-                np.asarray(batch.labels[place]),
-                donor,
-            )
+            row, number = int(batch.row[place]), int(batch.copy[place])
+            yield Copy(row, number, texts, np.asarray(batch.labels[place]), donor)
 
 
 class _Input(NamedTuple):
@@ -143,7 +117,12 @@ class EditStage:
         theirs = map(provider.tokenizer, self.needs)
         self.theirs = next((tokenizer for tokenizer in theirs if tokenizer is not None), None)
         trial = self._chain(self.theirs or WordTokenizer.of([]), None)
-        refuse_no_text(trial)
+        if not has_text(trial):
+            raise UserError(
+                f"{trial.name} acts inside the classifier and yields no text. Train with it: "
+                "launch.py --config=baseline_sst2 --config.data.name=FILE "
+                f"--config.augment.method={trial.name}"
+            )
         self.needs_donor, self.needs_spans = trial.donor_tags is not None, trial.needs_spans
         self._fixed_words = self.theirs is not None and Need("synonyms") not in self.needs
         self._held: _Input | None = None
@@ -171,7 +150,7 @@ class EditStage:
         if self.parser is not None:
             self._input(np.arange(len(self.provider.rows)))
 
-    def _input(self, rows: Int[np.ndarray, " job"]) -> _Input:
+    def _input(self, rows: Jobs) -> _Input:
         """Some input rows that include these, tokenised. A donor may be any, so it takes all."""
         if self._held is not None and np.isin(rows, self._held.rows).all():
             return self._held

@@ -23,7 +23,7 @@ from ...models.decoders.tokenizer import load_generation_tokenizer
 from ...models.hf.hub import model_digest, read_config
 from ...storage import SqliteCache, digest
 from ...words import split_words
-from ..generators.cached_fit import fit_model
+from ..generators.cached_fit import CachedFit, fit_model
 from ..generators.endpoint import Endpoint
 from ..generators.provider import ModelProvider
 from ..generators.seq2seq_data import Seq2SeqData
@@ -59,15 +59,13 @@ class GenerateStage:
             "step": call,
             "model": provider.identity(self.need),
             "labels": self.labels,
+            "back": list(map(model_digest, names[1:])),
         }
-        self.identity["back"] = list(map(model_digest, names[1:]))
         if self.need.fitted:
             self.identity["fit"] = [for_cache_key(self._settings()), provider.seed]
 
-        reserved = {
-            token for name in names for token in load_generation_tokenizer(name).specials.values()
-        }
-        reserved |= {PAIR.strip(), *self.method.markers}
+        specials = (load_generation_tokenizer(name).specials.values() for name in names)
+        reserved = {PAIR.strip(), *self.method.markers}.union(*specials)
         most = self.method.most_words
         leaks = {*rows.classes, *self.labels} if self.method.reads_label else set()
         patterns = as_patterns([name for name in sorted(leaks) if name.strip()])
@@ -103,9 +101,8 @@ class GenerateStage:
 
     def _job(self, copy: Copy) -> tuple[Copy, Job]:
         rows, rng = self.provider.rows, np.random.default_rng([self.seed, copy.row, copy.number])
-        job = Job(
-            copy.texts, self.labels[copy.labels.argmax()], copy.number, int(rng.integers(2**63))
-        )
+        label = self.labels[copy.labels.argmax()]
+        job = Job(copy.texts, label, copy.number, int(rng.integers(2**63)))
         if not self.needs_donor:
             return copy, job
         donor = int(copy.row + rng.integers(1, len(rows))) % len(rows)
@@ -126,12 +123,8 @@ class GenerateStage:
         kind = read_config(name)["model_type"]
         back = config.back or (name if kind == "t5" else _reversed(name))
         read_config(back, [kind])
-        return Translators(
-            generator, generator if back == name else _generator(back), kind == "t5"
-        ), [
-            name,
-            back,
-        ]
+        returning = generator if back == name else _generator(back)
+        return Translators(generator, returning, kind == "t5"), [name, back]
 
     def _settings(self) -> Any:
         assert isinstance(self.method, FittedMethod)
@@ -143,16 +136,17 @@ class GenerateStage:
         labelled = [
             (texts, self.labels[i]) for texts, i in zip(rows.texts, rows.labels, strict=True)
         ]
-        return fit_model(
+        examples = Seq2SeqData(method, self.model.tokenizer, labelled, seed, self.model.max_length)
+        identity = {
+            **self.provider.identity(self.need),
+            "course": method.fit_options,
+        }  # A stored key.
+        store = CachedFit(self._settings(), seed, identity, f"Fitting {self.call.name}")
+        start, loss = (
             functools.partial(load_transformer, name),
-            self.model.abstract,
-            Seq2SeqData.of(method, self.model.tokenizer, labelled, seed, self.model.max_length),
             NextTokenLoss(method.label_smoothing),
-            self._settings(),
-            seed,
-            {**self.provider.identity(self.need), "course": method.fit_options},
-            f"Fitting {self.call.name}",
         )
+        return fit_model(start, self.model.abstract, examples, loss, store)
 
 
 def _generator(name: str, load: Callable[[], Any] | None = None) -> TextGenerator:

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
 
 from ... import data, hosts
 from ...augment.generative.filters import UNCHANGED
@@ -19,7 +18,7 @@ from ...errors import UserError
 from ...storage import cache_dir
 from ..generators.provider import ModelProvider
 from ..workdir import records
-from .copy import Copy, divide_copies
+from .copy import Copy, Jobs, divide_copies
 from .edit import EditStage
 from .generate import GenerateStage
 from .label_filter import FitJudge, LabelFilter
@@ -55,9 +54,7 @@ class Pipeline:
             self.stages.append(LabelFilter(provider, provider.config.judge, fit_judge))
         self.needs_spans = self.stages[0].needs_spans
 
-    def __call__(
-        self, rows: Int[np.ndarray, " job"], numbers: Int[np.ndarray, " job"]
-    ) -> Iterator[Copy]:
+    def __call__(self, rows: Jobs, numbers: Jobs) -> Iterator[Copy]:
         """Yields the copies with these numbers of these rows, in any order, rejected or not."""
         going = [
             Copy(row, number, self.rows.texts[row], self.labels[row])
@@ -93,7 +90,7 @@ class Pipeline:
             columns = {
                 "texts": [self.rows.texts[c.row] if c.problem else c.texts for c in made],
                 "labels": [copy.labels.tolist() for copy in made],
-                "faults": [copy.problem for copy in made],
+                "faults": [copy.problem for copy in made],  # A stored key.
             }
             stored = records.write_json(path, columns)
         fields = zip(stored["texts"], stored["labels"], stored["faults"], strict=True)

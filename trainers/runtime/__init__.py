@@ -1,1 +1,0 @@
-"""The process: its devices, cluster, signals and memory."""

@@ -31,12 +31,6 @@ class Devices:
         most = max(n for n in range(1, len(jax.local_devices()) + 1) if each % n == 0)
         return cls([device for host in _by_host() for device in host[:most]])
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Devices) and self.devices == other.devices
-
-    def __hash__(self) -> int:
-        return hash(tuple(self.devices))
-
     def __len__(self) -> int:
         return len(self.devices)
 
@@ -62,14 +56,8 @@ class Devices:
 
         The new state takes over the memory of the old one.
         """
-        return jax.pmap(
-            function,
-            AXIS,
-            in_axes=(None, None, 0),
-            out_axes=None,
-            devices=self.devices,
-            donate_argnums=0,
-        )
+        axes: dict[str, Any] = {"in_axes": (None, None, 0), "out_axes": None}
+        return jax.pmap(function, AXIS, **axes, devices=self.devices, donate_argnums=0)
 
     def replicate(self, tree: PyTree) -> PyTree:
         """Places a first state as `stateful` leaves later ones, so that one program serves both."""

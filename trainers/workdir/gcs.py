@@ -90,23 +90,18 @@ def _borrowed(url: str, local: Path) -> Iterator[None]:
         try:
             shutil.rmtree(local, ignore_errors=True)
             local.mkdir()
-            files = _listed(url)
+            files, finished = _listed(url), None
             _take_over(url, files)
             _pull(url, local, files, (*_CHECKPOINTS, "tensorboard/", "model/"))
-            if not _finished(local):
+            with contextlib.suppress(Damaged):  # Damaged results are rebuilt from the checkpoints.
+                finished = read_results(local)
+            if not finished:
                 _pull(url, local, files, ())
                 (local / _ADDRESS).write_text(url, "utf-8")
                 push(local)  # A bucket that cannot be written to is better found now.
             yield
         finally:
             shutil.rmtree(local, ignore_errors=True)
-
-
-def _finished(local: Path) -> bool:
-    try:
-        return read_results(local) is not None
-    except Damaged:
-        return False
 
 
 def _take_over(url: str, files: dict[str, Any] | None) -> None:

@@ -89,7 +89,8 @@ def run_once(
                     f"again from the start, delete {workdir / 'results.json'}."
                 ) from error
             log.warning(f"{error} It will be rebuilt.")
-        return write_json(workdir / "results.json", finish())
+        results = {**finish(), "config": run.record["config"], "versions": versions()}
+        return write_json(workdir / "results.json", results)
 
 
 def read_results(workdir: Path) -> dict[str, Any] | None:

@@ -42,7 +42,7 @@ def test_damage_counts_as_absence():
 def test_processes_can_write_at_once(tmp_path):
     script = """
 import sys
-from textgraft.data.parsing.cache import Parse, ParseCache
+from textgraft.data.parsing.backends import Parse, ParseCache
 print(flush=True)
 input()
 for i in range(40):

@@ -24,6 +24,7 @@ def test_the_weights_fit_in_the_package():
     assert WEIGHTS.stat().st_size <= 8_000_000
 
 
+@pytest.mark.slow
 def test_raw_lower_cased_contracted_and_unfinished_text(parser):
     expected = {
         "The old man fed a small dog in the park.": {("The old man", "NP"), ("in the park", "PP")},
@@ -36,11 +37,13 @@ def test_raw_lower_cased_contracted_and_unfinished_text(parser):
         assert expected[text] <= phrases(text, parse)
 
 
+@pytest.mark.slow
 def test_phrases_are_not_binarised(parser):
     (parse,) = parser(["The big red dog slept."])
     assert parse.spans == [(0, 6, "S"), (0, 4, "NP")]
 
 
+@pytest.mark.slow
 def test_every_awkward_row_gets_a_result_and_is_counted(parser, awkward, caplog):
     parses = data.parse_texts(awkward)
     problems = {row: parse.problem for row, parse in enumerate(parses) if parse.problem}
@@ -54,11 +57,13 @@ def test_every_awkward_row_gets_a_result_and_is_counted(parser, awkward, caplog)
         assert not any(a < c < b < d or (a, b) == (c, d) for (a, b, _), (c, d, _) in pairs)
 
 
+@pytest.mark.slow
 def test_a_parse_does_not_depend_on_its_neighbours(parser):
     text = "She put the book that I lent her on the top shelf."
     assert parser([text])[0] == parser(["so " * 700 + "on", "x" * 5000, text, "Yes."])[2]
 
 
+@pytest.mark.slow
 def test_a_second_run_parses_nothing(parser, monkeypatch, caplog):
     texts = ["A fine film.", "A poor film.", "A fine film."]
     first = data.parse_texts(texts)
@@ -68,6 +73,7 @@ def test_a_second_run_parses_nothing(parser, monkeypatch, caplog):
     assert "Parsed 0 new texts" in caplog.text
 
 
+@pytest.mark.slow
 def test_pretokenized_words_are_kept(parser):
     text = "It did n't go well-ish . . ."
     (parse,) = data.parse_texts([text], data.ParserConfig(pretokenized=True))
@@ -83,6 +89,7 @@ def test_another_language_is_refused_with_the_alternatives(text):
         data.parse_texts([text] * 3)
 
 
+@pytest.mark.slow
 def test_the_shipped_head_keeps_its_accuracy_on_dev(parser, real_data):
     dev = load_treebank(configs.load("english_parser").treebank).dev[::6]
     assert score_parser(parser, {"dev": dev})["all"]["f1"] > 0.86

@@ -38,8 +38,8 @@ find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *rest: None if name == "tensorflow" else find(name, *rest)
 
 import tensorflow_datasets as tfds
-from textgraft.data import catalog
-from textgraft.data.tfds import Tfds
+from textgraft.data.sources import catalog
+from textgraft.data.sources.tfds import Tfds
 
 class TinyNews(tfds.core.GeneratorBasedBuilder):
     VERSION = tfds.core.Version("1.0.0")

@@ -38,6 +38,7 @@ def inputs_of(config):
     return TrainingInputs(config, data.load_splits(config.data, config.seed).train)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "method"),
     [(None, "randmix+cbert+smoothing"), ("cnn", "cbert"), ("lstm", "contextual_label")],
@@ -61,6 +62,7 @@ def test_a_chain_trains_from_a_config_and_the_run_predicts(config, tmp_path, mod
     assert loss == pytest.approx(results["dev"]["loss"], abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "method"), [(None, "ssmix"), (None, "tmix"), ("cnn", "embedmix")]
 )
@@ -78,6 +80,7 @@ def test_a_mixing_method_trains(config, tmp_path, caplog, model, method):
             textgraft.train(config(None, "none", **second), tmp_path / "headless")
 
 
+@pytest.mark.slow
 def test_a_judge_rules_out_the_copies_whose_words_belong_to_another_label(
     config, toy_model, monkeypatch
 ):
@@ -126,6 +129,7 @@ def test_a_generator_sees_the_runs_training_rows_only(config, monkeypatch):
     assert seen == list(data.load_splits(settings.data, 0).train.texts) and len(seen) == 6
 
 
+@pytest.mark.slow
 def test_smoothing_feeds_a_cnn_that_shares_the_vocabulary_and_patience_stops_it(
     config, toy_model, tmp_path
 ):
@@ -143,7 +147,7 @@ def test_smoothing_feeds_a_cnn_that_shares_the_vocabulary_and_patience_stops_it(
         ("cnn", "cbert+randmix", "Put that method first"),
         (None, "smoothing+cbert", "cannot follow smoothing"),
         ("cnn", "tmix", "no hidden layers"),
-        ("cnn", "ssmix+cbert", "has to run ahead of training"),
+        ("cnn", "ssmix+cbert", "has to run offline"),
     ],
 )
 def test_a_chain_that_cannot_work_is_refused_before_any_fitting(

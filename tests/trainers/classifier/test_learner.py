@@ -12,7 +12,7 @@ from textgraft.configs.learners import LEARNERS, LearnerEntry
 
 @pytest.fixture
 def counts(monkeypatch, tmp_path):
-    entry = LearnerEntry("word_counts", "counts words", updates=False, embeds=True)
+    entry = LearnerEntry("word_counts", "counts words", updates=False, embeds=False)
     monkeypatch.setitem(LEARNERS, "counts", entry)
     monkeypatch.chdir(tmp_path)
 

@@ -97,8 +97,8 @@ def test_test_is_scored_once_with_the_weights_that_dev_chose(config, tmp_path, m
         return {"accuracy": next(accuracies), "macro_f1": 0.0, "loss": 1.0, "rows": len(labels)}
 
     monkeypatch.setattr(Evaluator, "logits", recorded)
-    for module in ("loop.evaluation", "classifier.run"):
-        monkeypatch.setattr(f"textgraft.trainers.{module}.scores", scripted)
+    for module in ("finetune", "run"):
+        monkeypatch.setattr(f"textgraft.trainers.classifier.{module}.scores", scripted)
     results = textgraft.train(config(), tmp_path)
     assert [rows for rows, _ in calls] == [10, 10, 10, 10, 14]
     assert [np.array_equal(weights, calls[-1][1]) for _, weights in calls[:4]] == [0, 1, 0, 0]
@@ -178,6 +178,7 @@ def test_a_run_that_cannot_begin_says_why_and_leaves_its_workdir_free(
     assert not list(tmp_path.glob("[!.]*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "used", "all_at"),
     [({"train.batch_size": 6}, 3, 4), ({"train.accumulation": 4}, 2, 16)],
@@ -203,6 +204,7 @@ def test_a_method_that_can_change_nothing_is_refused(config, tmp_path):
         textgraft.train(config(changes), tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_other_weights_or_trees_under_the_same_names_are_refused(config, tmp_path):
     trees = tmp_path / "train.trees"
     rows = [

@@ -63,7 +63,7 @@ def test_each_arm_gets_only_the_settings_that_suit_it(plan, toy_model, toy_decod
     mlm, gpt3mix = made.config(Arm("mlm")), made.config(Arm("gpt3mix"))
     assert (mlm.augment.options, mlm.augment.originals) == ({"rate": 0.3}, False)
     assert (mlm.generator.name, mlm.generator.judge) == (None, toy_model)
-    assert gpt3mix.generator == made.shared.generator and not gpt3mix.augment.options
+    assert gpt3mix.generator == made.common.generator and not gpt3mix.augment.options
 
 
 def test_only_the_lstm_gets_the_lstms_settings(plan):
@@ -91,7 +91,7 @@ def test_copies_that_take_a_rows_place_are_new_in_each_epoch(plan, arm, settings
 
 def test_the_papers_protocol_gives_doubled_data_more_updates(plan):
     made = plan("smoothing", protocol="paper")
-    assert (made.rows, made.shared.model.max_length) == (20, 64)
+    assert (made.rows, made.common.model.max_length) == (20, 64)
     trains = [made.config(Arm(name)).train for name in ("none", "smoothing", "duplicate")]
     found = [(train.steps, train.batch_size, train.eval_every) for train in trains]
     assert found == [(24, 8, 3), (24, 8, 3), (40, 4, 5)]

@@ -19,6 +19,8 @@ from textgraft.trainers.comparison.plan import Arm
 from textgraft.trainers.generators.provider import ModelProvider
 from textgraft.trainers.loop import step
 
+pytestmark = pytest.mark.slow
+
 NASTY = "<b>&_%$#{x}|`"
 METHODS = ["none", "duplicate", "label_smoothing", "randmix", "cbert", "frozen", "frozen+randmix"]
 

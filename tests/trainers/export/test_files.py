@@ -57,6 +57,7 @@ def test_every_format_reads_back_with_its_soft_labels(reviews, tmp_path, suffix)
     assert np.sum(splits.train.probabilities.max(axis=1) < 1) > 20
 
 
+@pytest.mark.slow
 def test_a_fitted_method_exports_and_the_file_trains(reviews, tmp_path, toy_model, capsys):
     with reviews.open("a") as file:
         file.write("the film " * 100 + "\tgood\n")
@@ -70,6 +71,7 @@ def test_a_fitted_method_exports_and_the_file_trains(reviews, tmp_path, toy_mode
     assert "has seen the held-out rows" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_another_process_hash_seed_and_device_count_give_the_same_file(
     reviews, tmp_path, real_wordnet
 ):

@@ -39,6 +39,7 @@ def test_at_rate_0_every_awkward_row_comes_back(awkward, toy_model, toy_tokenize
     assert not result.changed.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["eda", "aeda", "mlm", "treemix"])
 def test_awkward_rows_are_edited_without_damage(awkward, real_wordnet, hub_model, method):
     hub_model("google-bert/bert-base-uncased")
@@ -62,6 +63,7 @@ def test_awkward_rows_are_edited_without_damage(awkward, real_wordnet, hub_model
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["eda", "randmix"])
 def test_copies_do_not_depend_on_batches_or_devices(real_wordnet, monkeypatch, method):
     options = {"method": method, "n": 3, "seed": 5}

@@ -19,6 +19,7 @@ def fit(method, model, texts=TEXTS, **settings):
     return textgraft.fit(method, texts, LABELS * (len(texts) // 4), config=config)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["cbert", "bert_prepend", "bert_expand", "contextual_label"])
 def test_a_fitted_model_fills_in_the_word_that_only_the_label_gives_away(toy_model, method):
     model = fit(method, toy_model)
@@ -30,6 +31,7 @@ def test_a_fitted_model_fills_in_the_word_that_only_the_label_gives_away(toy_mod
     assert data.render(corpus, batch) == TEXTS[:4]
 
 
+@pytest.mark.slow
 def test_fitting_resumes_and_is_cached_by_data_and_settings(toy_model, tmp_path, monkeypatch):
     whole, batch, fed = fit("cbert", toy_model, TEXTS * 4, steps=20), Loader.__call__, []
 
@@ -53,6 +55,7 @@ def test_fitting_resumes_and_is_cached_by_data_and_settings(toy_model, tmp_path,
     assert len(list(tmp_path.glob("generators/*/generator.json"))) == 2
 
 
+@pytest.mark.slow
 def test_the_lstm_is_pretrained_on_plain_text_too(tmp_path):
     (tmp_path / "text.txt").write_text(
         "A well @-@ known zebra ran. Rare.\n" + "A well @-@ known zebra <unk> .\n" * 3

@@ -4,6 +4,7 @@ import pytest
 import toys
 
 from textgraft import models
+from textgraft.trainers.loop import evaluation
 from textgraft.trainers.loop.evaluation import Evaluator, macro_f1
 from textgraft.trainers.runtime.devices import Devices
 
@@ -21,7 +22,7 @@ def test_every_row_counts_once(toy_model, toy_tokenizer, devices, rows):
 
     evaluate = Evaluator(Devices(jax.devices()[:devices]))
     np.testing.assert_allclose(evaluate.logits(model, corpus), expected, atol=1e-4)
-    scores = evaluate(model, corpus)
+    scores = evaluation.scores(evaluate.logits(model, corpus), corpus.labels)
     assert scores["rows"] == rows
     assert scores["accuracy"] == np.mean(
         np.argmax(expected, 1) == batch.labels.argmax(1), dtype=float

@@ -27,6 +27,7 @@ def made(method, model, texts=TEXTS, labels=LABELS, **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "kind", "options"),
     [("gpt2_context", "gpt2", {"top_k": 1}), ("bart_span", "bart", {"rate": 1})],

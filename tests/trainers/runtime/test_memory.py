@@ -37,6 +37,7 @@ def test_freed_memory_is_kept_on_small_machines_unless_the_user_chose(
     assert not calls or calls[-3] == 3000 * 4096 // 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mappings", "traces"), [(50, 1), (51, 2)])
 def test_programs_are_freed_before_the_mappings_run_out(monkeypatch, tmp_path, mappings, traces):
     for name, text in (("_MAPPINGS", "a mapping\n" * mappings), ("_MOST_MAPPINGS", "100\n")):

@@ -55,6 +55,7 @@ def config(toy_model, toy_reviews):
     )
 
 
+@pytest.mark.slow
 def test_a_run_stopped_in_mid_upload_ends_as_a_local_one_and_predicts(
     store, config, toy_reviews, tmp_path, monkeypatch, caplog
 ):

@@ -263,6 +263,7 @@ def test_a_full_disk_is_named_and_loses_nothing(
     assert_same_end(workdir, unbroken)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_from_four_devices_resumes_on_one(
     config, stopped, unbroken, tmp_path, monkeypatch
 ):
@@ -275,6 +276,7 @@ def test_a_checkpoint_from_four_devices_resumes_on_one(
     assert results["steps"] == 12 and results["train"]["tokens"] == four["train"]["tokens"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", ["generator.json", "best"])
 def test_a_damaged_generator_is_fitted_again(toy_model, tmp_path, monkeypatch, caplog, part):
     def fit():
@@ -290,6 +292,7 @@ def test_a_damaged_generator_is_fitted_again(toy_model, tmp_path, monkeypatch, c
     assert "is damaged, and will be fitted again" in caplog.text
 
 
+@pytest.mark.slow
 def test_after_kills_a_run_ends_as_an_unbroken_one(settings, tmp_path):
     """TEXTGRAFT_KILLS=20 makes more of them."""
     kills = int(os.environ.get("TEXTGRAFT_KILLS", "3"))
