@@ -15,7 +15,24 @@ from textgraft.data.detokenize import render_rows
 ABLATIONS = {"same_class": True, "same_category": True, "same_length": True, "max_ratio": 0.6}
 PROTECTED = re.compile(r"\b[qxz] \w+")
 NAMES = [name for name, method in registry.METHODS.items() if not method.generative]
-CASES = [*((name, {}) for name in [*NAMES, "treemix+cbert+smoothing"]), ("treemix", ABLATIONS)]
+# Each of these runs the same code as a method that is tested quickly.
+VARIANTS = {
+    "bert_prepend",
+    "bert_expand",
+    "mlm",
+    "contextual",
+    "embedmix",
+    "eda_replace",
+    "eda_insert",
+}
+CASES = [
+    *(
+        pytest.param(name, {}, id=name, marks=[pytest.mark.slow] * (name in VARIANTS))
+        for name in NAMES
+    ),
+    pytest.param("treemix+cbert+smoothing", {}, id="chain", marks=pytest.mark.slow),
+    pytest.param("treemix", ABLATIONS, id="ablations", marks=pytest.mark.slow),
+]
 IN_PLACE = {"none", "label_smoothing", "smoothing", "contextual", "contextual_label", "synonym"}
 KEEP_WHOLE_WORDS = {
     *("none", "duplicate", "label_smoothing", "treemix", "randmix", "smoothing"),
@@ -24,7 +41,7 @@ KEEP_WHOLE_WORDS = {
 
 
 @pytest.mark.parametrize("texts", [1, pytest.param(2, marks=pytest.mark.slow)])
-@pytest.mark.parametrize(("name", "options"), CASES, ids=[*NAMES, "chain", "ablations"])
+@pytest.mark.parametrize(("name", "options"), CASES)
 def test_every_method(toy_model, toy_tokenizer, name, options, texts):
     corpus = toys.random_corpus(toy_tokenizer, texts=texts, rows=64, protect=[PROTECTED])
     augmentation = toys.build(toy_model, name, options)
