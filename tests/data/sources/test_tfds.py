@@ -59,7 +59,8 @@ class TinyNews(tfds.core.GeneratorBasedBuilder):
         for n, label in enumerate(labels):
             yield n, {"title": f"Café {n}", "description": "opens", "label": label}
 
-catalog.DATASETS["news"] = catalog.NamedDataset("", Tfds("tiny_news", join=("title", "description")))
+news = Tfds("tiny_news", join=("title", "description"))
+catalog.DATASETS["news"] = catalog.NamedDataset("", news)
 names = ["news", "mrpc", "imdb", "tfds:imdb_review", "tfds:glue/absent", "tfds:kaggle:x"]
 print(json.dumps({name: outcome(name) for name in names}))
 """
