@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import scipy.special
+import jax
 
 from ...data.files.columns import find_text_columns, texts_of
 from ...data.files.options import ReadOptions
@@ -40,7 +40,7 @@ def predict_file(workdir: Path, source: Path, out: Output, read_options: ReadOpt
     texts = texts_of(table, names)
 
     def rows() -> Iterator[list[Any]]:
-        probabilities = scipy.special.softmax(saved.model.logits(texts), axis=1)
+        probabilities = jax.device_get(jax.nn.softmax(saved.model.logits(texts)))
         for *cells, shares in zip(*table.columns.values(), probabilities, strict=True):
             rounded = (round(share, 6) for share in shares.tolist())
             yield [
