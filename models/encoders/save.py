@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 import tokenizers
 from flax import nnx
 
 from ..hf.hub import TOKENIZER_FILES, model_folder
+from ..hf.weights import write_tensors
 from .bert import Classifier
 from .load import Pretrained
 
@@ -26,7 +26,7 @@ def save_classifier(
         tensors[names.prefix * inner + name] = np.ascontiguousarray(
             value.T if path[-1] == "kernel" else value
         )
-    safetensors.numpy.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    write_tensors(folder / "model.safetensors", tensors, {"format": "pt"})
 
     stale = ("_name_or_path", "num_labels", "_num_labels", "torch_dtype", "finetuning_task")
     config = {key: value for key, value in base.config.items() if key not in stale} | {

@@ -135,3 +135,10 @@ def read_tensors(path: Path, names: Iterable[str]) -> list[np.ndarray]:
         return [tensors[name] for name in names]
     except (OSError, KeyError, safetensors.SafetensorError) as error:
         raise UserError(f"{path} is damaged ({error}).") from error
+
+
+def write_tensors(
+    path: Path, tensors: dict[str, np.ndarray], metadata: dict[str, str] | None = None
+) -> None:
+    """Not by safetensors' `save_file`, whose files only their owner may read."""
+    path.write_bytes(safetensors.numpy.save(tensors, metadata))

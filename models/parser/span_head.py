@@ -14,11 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import safetensors
-import safetensors.numpy
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from ...errors import Damaged, UserError
+from ..hf.weights import write_tensors
 from ..layers.blocks import Key, dropout, gelu, split
 from ..layers.lstm import LSTM
 from . import chart
@@ -120,7 +120,7 @@ def save_head(head: SpanHead, path: Path) -> None:
         for name, value in nnx.to_flat_state(nnx.state(head))
     }
     metadata = {"format": FORMAT, "shape": dataclasses.asdict(head.shape)}
-    path.write_bytes(safetensors.numpy.save(tensors, {"textgraft": json.dumps(metadata)}))
+    write_tensors(path, tensors, {"textgraft": json.dumps(metadata)})
 
 
 def load_head(path: Path) -> SpanHead:

@@ -10,7 +10,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import safetensors.numpy
 from flax import nnx
 
 from ... import data
@@ -19,7 +18,7 @@ from ...data.vocabulary import WordTokenizer
 from ...models import load_classifier
 from ...models.encoders.load import Pretrained
 from ...models.encoders.save import save_classifier
-from ...models.hf.weights import read_tensors
+from ...models.hf.weights import read_tensors, write_tensors
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ..loop.evaluation import Evaluator, encode_for_inference, scores
 from ..loop.loop import Loop
@@ -62,7 +61,7 @@ class FineTuned:
         if name not in WORD_CLASSIFIERS:
             save_classifier(folder, self.network, Pretrained(name), self.classes, limit)
             return {}
-        safetensors.numpy.save_file(by_path(jax.device_get(self.network)), folder / _WEIGHTS)
+        write_tensors(folder / _WEIGHTS, by_path(jax.device_get(self.network)))
         if isinstance(self.tokenizer, WordTokenizer):
             return {"network": name, "words": self.tokenizer.written}
         self.tokenizer.backend.save(str(folder / "tokenizer.json"))

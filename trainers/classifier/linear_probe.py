@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from ... import data
 from ...errors import UserError
 from ...models.encoders.load import Pretrained
 from ...models.encoders.save import copy_encoder
-from ...models.hf.weights import read_tensors
+from ...models.hf.weights import read_tensors, write_tensors
 from ..loop.evaluation import scores
 from ..loop.state import Progress, Store
 from ..offline.copy import Text
@@ -47,7 +46,7 @@ class LinearProbe:
 
     def save(self, folder: Path) -> Mapping[str, Any]:
         copy_encoder(folder, self.embed.pretrained, self.embed.max_length)
-        safetensors.numpy.save_file(self.head._asdict(), folder / _HEAD)
+        write_tensors(folder / _HEAD, self.head._asdict())
         return {"network": "frozen"}
 
 

@@ -227,3 +227,13 @@ def test_a_run_of_another_kind_is_refused(finished, tmp_path):
     settings = {"treebank.path": tmp_path, "treebank.test": "", "treebank.silver": ""}
     with pytest.raises(UserError, match="kind: 'classifier' there, 'parser' now"):
         textgraft.train(configs.load("english_parser", settings), finished[0])
+
+
+@pytest.mark.parametrize("changes", [{}, {"model.name": "cnn"}, {"learner": "frozen"}])
+def test_all_files_of_a_model_are_as_readable_as_any_new_file(config, tmp_path, changes):
+    textgraft.train(
+        config({"train.steps": 1, "augment.method": "none"} | changes), tmp_path / "run"
+    )
+    (tmp_path / "new").touch()
+    modes = {path.stat().st_mode for path in (tmp_path / "run/model").iterdir()}
+    assert modes == {(tmp_path / "new").stat().st_mode}
