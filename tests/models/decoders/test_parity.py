@@ -87,14 +87,14 @@ def marian(tmp_path, torch, transformers):
 def test_logits_and_greedy_and_beam_output(request, hub_model, torch, transformers, name):
     name = request.getfixturevalue(name) if name == "marian" else hub_model(name)
     model, tokenizer = load_transformer(name), load_generation_tokenizer(name)
-    tokenizer, causal = transformers.AutoTokenizer.from_pretrained(name), model.encoder is None
+    peer_tokenizer, causal = transformers.AutoTokenizer.from_pretrained(name), model.encoder is None
     kind = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForSeq2SeqLM
     peer = kind.from_pretrained(name).eval()
     rows = [
         [*tokenizer.opening, *tokenizer.encode(text), *[tokenizer.end] * (not causal)]
         for text in TEXTS
     ]
-    assert rows == tokenizer(TEXTS)["input_ids"]
+    assert rows == peer_tokenizer(TEXTS)["input_ids"]
     assert tokenizer.decode(tokenizer.encode(TEXTS[0])) == TEXTS[0]
 
     def inputs(ids, prefix=""):

@@ -7,12 +7,10 @@ import pytest
 from flax import nnx
 
 from textgraft import data, models
-from textgraft.configs.schema import ModelConfig
 from textgraft.models import Layout
 from textgraft.models.encoders.families import FAMILIES
+from textgraft.models.encoders.load import Pretrained
 from textgraft.trainers.classifier.embedding import Embedder
-from textgraft.trainers.loop.evaluation import Evaluator
-from textgraft.trainers.runtime.devices import Devices
 
 pytestmark = pytest.mark.peers
 
@@ -96,8 +94,7 @@ def test_sentence_vectors(hub_model, torch, transformers):
     with torch.no_grad():
         states = transformers.AutoModel.from_pretrained(MPNET)(**theirs).last_hidden_state
     expected = torch.nn.functional.normalize((states * theirs["attention_mask"][..., None]).sum(1))
-    config = ModelConfig(name=MPNET, frozen=True, max_length=384)
-    embed = Embedder(config, Evaluator(Devices(jax.devices()[:1])))
+    embed = Embedder(Pretrained(MPNET), max_length=384)
     np.testing.assert_allclose(
         embed([(text,) for text in texts]).vectors, expected, atol=1e-5, rtol=0
     )
