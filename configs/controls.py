@@ -1,6 +1,7 @@
 """Starting points that belong to no paper."""
 
-from .schema import FROZEN_COPIES, MPNET, Config, GeneratorConfig, ModelConfig
+from .learners import CONTRASTIVE, LEARNERS
+from .schema import FROZEN_COPIES, MPNET, Config, GeneratorConfig, ModelConfig, TrainConfig
 
 CONFIGS = {
     "plain": Config(description="every setting at its default, for your own flags"),
@@ -8,5 +9,12 @@ CONFIGS = {
         description="a frozen sentence encoder under a logistic regression, on sst2",
         model=ModelConfig(name=MPNET, frozen=True),
         generator=GeneratorConfig(copies=FROZEN_COPIES),
+    ),
+    "contrastive": Config(
+        description="a sentence encoder, tuned contrastively, under a logistic regression, on sst2",
+        learner=CONTRASTIVE,
+        model=ModelConfig(name=MPNET),
+        generator=GeneratorConfig(copies=FROZEN_COPIES),
+        train=TrainConfig(**LEARNERS[CONTRASTIVE].schedule),
     ),
 }

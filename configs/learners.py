@@ -1,6 +1,7 @@
 """The table of learners: the ways to learn a classifier, by the names `config.learner` takes."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 
 class LearnerEntry(NamedTuple):
@@ -11,12 +12,14 @@ class LearnerEntry(NamedTuple):
         updates: It makes gradient updates, so it reads `config.train` and writes checkpoints.
         embeds: It embeds whole texts with a pretrained sentence encoder. In a comparison, that is
             `--frozen-model`.
+        schedule: The fields of `config.train` that suit it, where those of fine-tuning do not.
     """
 
     module: str
     description: str
     updates: bool
     embeds: bool
+    schedule: Mapping[str, Any] = {}
 
     @property
     def offline(self) -> bool:
@@ -24,7 +27,7 @@ class LearnerEntry(NamedTuple):
         return self.embeds or not self.updates
 
 
-FINETUNE, FROZEN = "finetune", "frozen"
+FINETUNE, FROZEN, CONTRASTIVE = "finetune", "frozen", "contrastive"
 
 LEARNERS = {
     FINETUNE: LearnerEntry(
@@ -38,5 +41,12 @@ LEARNERS = {
         "fits a logistic regression on a frozen sentence encoder",
         updates=False,
         embeds=True,
+    ),
+    CONTRASTIVE: LearnerEntry(
+        "textgraft.trainers.classifier.contrastive",
+        "tunes a sentence encoder to group each class's rows, then fits a logistic regression",
+        updates=True,
+        embeds=True,
+        schedule={"batch_size": 32, "epochs": 10, "learning_rate": 1e-4},
     ),
 }

@@ -218,7 +218,7 @@ class Config:
 
     Attributes:
         description: Its line in `launch.py list`.
-        learner: "finetune" or "frozen". By default it is "finetune", unless `model.frozen`.
+        learner: A name from `launch.py list`. By default it is "finetune", unless `model.frozen`.
     """
 
     description: str = ""

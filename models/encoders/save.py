@@ -1,4 +1,4 @@
-"""Writes a fine-tuned classifier as a folder that transformers loads."""
+"""Writes a classifier or an encoder as a folder that transformers loads."""
 
 import json
 import shutil
@@ -11,14 +11,43 @@ from flax import nnx
 
 from ..hf.hub import TOKENIZER_FILES, model_folder
 from ..hf.weights import write_tensors
-from .bert import Classifier
+from .bert import Classifier, Encoder
 from .load import Pretrained
+from .sentence import SentenceEncoder
 
 
 def save_classifier(
     folder: Path, model: Classifier, base: Pretrained, classes: Sequence[str], max_length: int
 ) -> None:
     """`base` is the checkpoint that `model` began as, which gives the config and the tokenizer."""
+    _save_weights(folder, model, base)
+    _save_config(
+        folder,
+        base,
+        architectures=[f"{base.family.class_prefix}ForSequenceClassification"],
+        dtype="float32",
+        problem_type="single_label_classification",
+        id2label=dict(enumerate(classes)),
+        label2id={name: number for number, name in enumerate(classes)},
+    )
+    _save_tokenizer(folder, base, max_length)
+
+
+def save_encoder(folder: Path, tuned: Encoder | None, base: Pretrained, max_length: int) -> None:
+    """An encoder with no head. If none was `tuned`, it is the checkpoint `base` as it is."""
+    if tuned:
+        _save_weights(folder, SentenceEncoder(tuned), base)
+        _save_config(
+            folder, base, architectures=[f"{base.family.class_prefix}Model"], dtype="float32"
+        )
+    else:
+        source = model_folder(base.name)
+        for file in [source / "config.json", *source.glob("model*.safetensors")]:
+            shutil.copyfile(file, folder / file.name)
+    _save_tokenizer(folder, base, max_length)
+
+
+def _save_weights(folder: Path, model: Classifier | SentenceEncoder, base: Pretrained) -> None:
     names, tensors = base.family.names, {}
     for path, parameter in nnx.to_flat_state(nnx.state(model, nnx.Param)):
         name, value = names.translate(path), np.asarray(parameter[...])
@@ -28,24 +57,11 @@ def save_classifier(
         )
     write_tensors(folder / "model.safetensors", tensors, {"format": "pt"})
 
+
+def _save_config(folder: Path, base: Pretrained, **changes: object) -> None:
     stale = ("_name_or_path", "num_labels", "_num_labels", "torch_dtype", "finetuning_task")
-    config = {key: value for key, value in base.config.items() if key not in stale} | {
-        "architectures": [f"{base.family.class_prefix}ForSequenceClassification"],
-        "dtype": "float32",
-        "problem_type": "single_label_classification",
-        "id2label": dict(enumerate(classes)),
-        "label2id": {name: number for number, name in enumerate(classes)},
-    }
+    config = {key: value for key, value in base.config.items() if key not in stale} | changes
     (folder / "config.json").write_text(json.dumps(config, indent=2))
-    _save_tokenizer(folder, base, max_length)
-
-
-def copy_encoder(folder: Path, base: Pretrained, max_length: int) -> None:
-    """The checkpoint `base` as it is, for a model that has left it frozen."""
-    source = model_folder(base.name)
-    for file in [source / "config.json", *source.glob("model*.safetensors")]:
-        shutil.copyfile(file, folder / file.name)
-    _save_tokenizer(folder, base, max_length)
 
 
 def _save_tokenizer(folder: Path, base: Pretrained, max_length: int) -> None:

@@ -1,4 +1,4 @@
-"""Rows as a frozen sentence encoder's vectors."""
+"""Rows as a sentence encoder's vectors."""
 
 import time
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from ...models.encoders.bert import Encoder
 from ...models.encoders.load import Pretrained
-from ...models.encoders.sentence import SentenceEncoder
+from ...models.encoders.sentence import SentenceEncoder, join_pairs
 from ...progress import progress_bar
 from ..loop.evaluation import Evaluator, encode_for_inference
 from ..offline.copy import Text
@@ -27,12 +28,21 @@ class Embedded(NamedTuple):
 
 
 class Embedder:
-    """With `remember`, it embeds each row once, and adds up the time saved in `seconds_saved`."""
+    """Embeds rows with the weights of `pretrained`, or with those of `tuned`.
 
-    def __init__(self, pretrained: Pretrained, max_length: int, remember: bool = False) -> None:
+    With `remember`, it embeds each row once, and adds up the time saved in `seconds_saved`.
+    """
+
+    def __init__(
+        self,
+        pretrained: Pretrained,
+        max_length: int,
+        remember: bool = False,
+        tuned: Encoder | None = None,
+    ) -> None:
         self.pretrained, self.max_length, self.seconds_saved = pretrained, max_length, 0.0
-        self._tokenizer = pretrained.tokenizer
-        self._encoder = Devices().replicate(SentenceEncoder(pretrained.encoder()))
+        self.tuned, self._tokenizer = tuned, pretrained.tokenizer
+        self._encoder = Devices().replicate(SentenceEncoder(tuned or pretrained.encoder()))
         self._known: dict[Text, Embedded] | None = {} if remember else None
 
     def __call__(self, rows: Sequence[Text]) -> Embedded:
@@ -45,14 +55,11 @@ class Embedder:
         return Embedded(*map(np.stack, zip(*(known[row] for row in rows), strict=True)))
 
     def _embed(self, rows: Sequence[Text]) -> Embedded:
-        """The texts of a pair are embedded apart, and give [u, v, |u - v|, u·v] (InferSent)."""
+        """The texts of a pair are embedded apart."""
         began, texts = time.monotonic(), [text for row in rows for text in row]
         corpus = encode_for_inference(texts, self._tokenizer, self.max_length)
         vectors = Evaluator(Devices()).logits(self._encoder, corpus)
-        if len(rows[0]) == 2:
-            u, v = vectors[::2], vectors[1::2]
-            scale = np.sqrt(u.shape[1], dtype=u.dtype)  # Gives the product the others' size.
-            vectors = np.concatenate([u, v, abs(u - v), scale * u * v], axis=1)
+        vectors = join_pairs(vectors) if len(rows[0]) == 2 else vectors
         tokens = corpus.lengths.reshape(len(rows), -1).sum(axis=1)
         cut = np.reshape([row.cut for row in corpus.rows], (len(rows), -1)).max(axis=1)
         return Embedded(vectors, tokens, cut, (time.monotonic() - began) * tokens / tokens.sum())

@@ -74,6 +74,10 @@ class TrainingInputs:
             raise UserError(
                 f"The {config.learner_name} learner takes methods by name only, and no function."
             )
+        if self.learner.embeds and config.augment.gamma < 0:
+            raise UserError(
+                f"With the {config.learner_name} learner, config.augment.gamma must be at least 0."
+            )
         self.calls = registry.calls(config.augment.method, config.augment.options)
         self.needs = [call.method.need for call in self.calls if call.method.need]
         judged, masks = bool(config.generator.judge), any(n.kind == "masked" for n in self.needs)

@@ -3,16 +3,15 @@
 import dataclasses
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ... import data
-from ...errors import UserError
 from ...models.encoders.load import Pretrained
-from ...models.encoders.save import copy_encoder
+from ...models.encoders.save import save_encoder
 from ...models.hf.weights import read_tensors, write_tensors
 from ..loop.evaluation import scores
 from ..loop.state import Progress, Store
@@ -45,7 +44,7 @@ class LinearProbe:
         return chunked_logits(compute, rows, self.embed.max_length)
 
     def save(self, folder: Path) -> Mapping[str, Any]:
-        copy_encoder(folder, self.embed.pretrained, self.embed.max_length)
+        save_encoder(folder, self.embed.tuned, self.embed.pretrained, self.embed.max_length)
         write_tensors(folder / _HEAD, self.head._asdict())
         return {"network": "frozen"}
 
@@ -56,27 +55,32 @@ def load(folder: Path, record: Mapping[str, Any]) -> LinearProbe:
 
 
 def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
+    if store.workdir:  # A run with no workdir is one of many.
+        name, rows = inputs.config.model.name, len(inputs.rows)
+        log.info(f"{name}, frozen: a regression on {rows} rows, on {Devices()}.")
+    return fit_probe(inputs, dev, inputs.embedder, C_VALUES if dev else [_C_WITHOUT_DEV])
+
+
+def fit_probe(
+    inputs: TrainingInputs,
+    dev: data.Examples | None,
+    embedder: Callable[[], Embedder],
+    c_values: Sequence[float],
+) -> Fit:
     """The loss is that of fine-tuning: mean CE(originals) + γ·mean CE(usable copies)."""
     began, rows, config = time.monotonic(), inputs.rows, inputs.config
-    if config.augment.gamma < 0:
-        raise UserError("With a frozen encoder, config.augment.gamma must be at least 0.")
-    if store.workdir:  # A run with no workdir is one of many.
-        log.info(f"{config.model.name}, frozen: a regression on {len(rows)} rows, on {Devices()}.")
     copies = [copy for copy in inputs.copies if not copy.problem]
     originals = len(rows) * config.augment.originals
     labels = np.array([*rows.probabilities[:originals], *(copy.labels for copy in copies)])
     weights = np.ones(len(labels))
     weights[originals:] = config.augment.gamma * len(rows) / max(len(copies), 1)
 
-    embed = inputs.embedder()
+    embed = embedder()
     trained = embed([*rows.texts[:originals], *(copy.texts for copy in copies)])
     held, truth = (embed(dev.texts), dev.probabilities) if dev else (trained, labels)
     warn_of_cuts("training", trained.cut, embed.max_length)
     warn_of_cuts("dev", held.cut if dev else [], embed.max_length)
-    heads = {
-        c: regress(trained.vectors, labels, weights, c)
-        for c in (C_VALUES if dev else [_C_WITHOUT_DEV])
-    }
+    heads = {c: regress(trained.vectors, labels, weights, c) for c in c_values}
     history = [
         {"step": step, "c": c, **scores(head(held.vectors), truth)}
         for step, (c, head) in enumerate(heads.items(), 1)

@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from ...configs.schema import TrainConfig
 from ...data.detokenize import render_rows
 from ..classifier.inputs import Shared, TrainingInputs
 from ..classifier.learner import find_learner
@@ -40,7 +39,7 @@ class CellRunner:
     def run(self, arm: Arm, trial: Trial) -> dict[str, Any]:
         began, inputs, test = self._clock(), self.inputs(arm, trial), trial.splits.test
         assert test is not None
-        store = _CellStore(f"{arm.name}, {trial.name}", inputs.config.train, self.paced)
+        store = _CellStore(f"{arm.name}, {trial.name}", inputs, self.paced)
         model, progress, *_ = find_learner(arm.learner).fit(inputs, trial.splits.dev, store)
         logits, seconds = model.logits(test.texts), self._clock() - began
         right = logits.argmax(axis=1) == test.probabilities.argmax(axis=1)
@@ -70,9 +69,9 @@ class CellRunner:
 class _CellStore(Store):
     """Notes the updates' losses and pace, and their edited rows. Added rows count, if any are."""
 
-    def __init__(self, title: str, settings: TrainConfig, paced: Callable[[float], None]) -> None:
+    def __init__(self, title: str, inputs: TrainingInputs, paced: Callable[[float], None]) -> None:
         super().__init__(title)
-        self.settings, self.paced = settings, paced
+        self.settings, self.offline, self.paced = inputs.config.train, inputs.learner.offline, paced
         self.edits: list[Copy] = []
         self.losses: list[jax.Array] = []
         self.rows = self.changed = 0
@@ -84,6 +83,8 @@ class _CellStore(Store):
         steps = self.settings.updates(loader.rows)
         if len(self._times) == min(_PACED_BY, steps) > 1:
             self.paced(steps * float(np.median(np.diff(self._times))))
+        if self.offline:  # Its edits are known without reading its batches.
+            return
 
         shares, corpus = packed.rows.batch, loader.corpus
         synthetic, changed = map(np.ravel, jax.device_get((shares.synthetic, shares.changed)))

@@ -140,6 +140,9 @@ class Plan:
     def _schedule(self, arm: Arm) -> TrainConfig:
         if not LEARNERS[arm.learner].updates:
             return TrainConfig()
+        if own := LEARNERS[arm.learner].schedule:  # The user's settings are for fine-tuning.
+            steps = TrainConfig(**own).updates(self.rows)
+            return TrainConfig(**own, steps=steps, eval_every=steps)
         if self.request.protocol == "paper":
             return _as_published(self.common.train, self.rows, arm.adds)
         return _in_updates(self.common.train, self.rows)

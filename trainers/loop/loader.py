@@ -51,3 +51,19 @@ class Loader(Generic[Source]):
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         return np.random.default_rng([self.seed, epoch]).permutation(self.rows)
+
+
+class GroupedLoader(Loader[Source]):
+    """Rows of one class come `group` at a time, so that even among many classes they meet."""
+
+    def __init__(
+        self, corpus: Source, size: int, seed: int, classes: np.ndarray, group: int
+    ) -> None:
+        super().__init__(corpus, size, seed)
+        self.classes, self.group = classes, group
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        rng = np.random.default_rng([self.seed, epoch])
+        by_class = np.lexsort((rng.random(self.rows), self.classes))
+        groups = np.array_split(by_class, -(-self.rows // self.group))
+        return np.concatenate([groups[place] for place in rng.permutation(len(groups))])
