@@ -8,6 +8,7 @@ import functools
 import io
 import logging
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +20,8 @@ from textgraft.errors import UserError, unknown
 from textgraft.trainers.runtime.signals import Terminated, terminating_cleanly
 
 _USAGE = """\
-%(prog)s --config NAME_OR_FILE [--workdir DIR] [--config.KEY=VALUE ...]
+%(prog)s train FILE [--test FILE] [--unlabelled FILE] [--workdir DIR] [options]
+       %(prog)s --config NAME_OR_FILE [--workdir DIR] [--config.KEY=VALUE ...]
        %(prog)s augment FILE --method NAME -n COPIES --out OUT [options]
        %(prog)s compare FILE_OR_NAME [--methods NAME,...] [--workdir DIR] [options]
        %(prog)s predict WORKDIR FILE --out OUT [options]
@@ -27,6 +29,7 @@ _USAGE = """\
        %(prog)s list"""
 _EXAMPLES = """\
 commands:
+  train                 make the best classifier that a labelled file can give
   augment               write a file's rows, and more like them
   compare               find out whether augmentation helps on your data
   predict               label a file with a finished run's classifier
@@ -34,11 +37,12 @@ commands:
   list                  show the configs, methods, learners and datasets
 
 examples:
+  %(prog)s train tickets.csv
   %(prog)s --config=demo
   %(prog)s --config=treemix_sst2 --config.data.name=my.csv --config.train.steps=200"""
 
 
-def _train(arguments: list[str]) -> None:
+def _experiment(arguments: list[str]) -> None:
     parser = cli.Parser(
         usage=_USAGE, description="Trains a classifier with text augmentation.", epilog=_EXAMPLES
     )
@@ -65,8 +69,51 @@ def _train(arguments: list[str]) -> None:
     for split in ("dev", "test"):
         if "accuracy" in (scores := results.get(split, {})):
             print(f"{split} accuracy: {scores['accuracy']:.2%} of {scores['rows']} rows")
-        elif scores:
+        elif "all" in scores or "f1" in scores:
             print(f"{split} F1: {scores.get('all', scores)['f1']:.2%}")
+
+
+def _train(arguments: list[str]) -> None:
+    parser = cli.Parser(
+        "train",
+        description="Trains a classifier on a labelled file, and says how good it is.",
+        epilog="Any other setting is a flag as for a config: --config.train.steps=100.",
+    )
+    add, setting = parser.add_argument, parser.add_setting
+    add("config.data.name", metavar="FILE", help="labelled rows; or a dataset's name from `list`")
+    setting("--unlabelled", "data.unlabelled", "FILE", help="more texts, with no labels")
+    setting("--test", "data.test", "FILE", help="score on these rows, and not on held-out ones")
+    setting("--label-names", "data.label_names", "FILE", help="a label and its description a row")
+    model = "the encoder (default: all-mpnet-base-v2, or for other languages a multilingual one)"
+    setting("--model", "model.name", "NAME", help=model)
+    setting("--learner", "learner", "NAME", help="contrastive (default), frozen or finetune")
+    setting("--method", "augment.method", "NAME", help="an augmentation from `list`")
+    weights = "let every class count equally, however few rows it has"
+    add(
+        "--class-weights",
+        dest="config.class_weights",
+        action="store_const",
+        const=True,
+        help=weights,
+    )
+    folds = "score by N-fold cross-validation; 1 holds out a third once, and 0 nothing"
+    setting("--folds", "validation.folds", "N", help=folds)
+    setting("--seed", "seed", "N")
+    add("--workdir", help="a folder or gs://BUCKET/FOLDER (default: runs/train_NAME)")
+    for name in ("text", "pair", "label"):
+        setting(f"--{name}-column", f"data.{name}_column", "COLUMN")
+    flags, overrides = parser.parse_with_overrides(arguments)
+
+    from textgraft import train
+    from textgraft.trainers.few_shot.defaults import file_config
+    from textgraft.trainers.few_shot.terminal import terminal_report
+
+    workdir = flags.workdir or str(Path("runs", f"train_{Path(overrides['data.name']).stem}"))
+    _tune(training=True)
+    with cli.saying_once():
+        results = train(file_config(overrides), workdir)
+    print(f"\n{terminal_report(results)}\n\nResults are in {workdir.rstrip('/')}/results.json.")
+    print(f"To label a file: {cli.program()} predict {shlex.quote(workdir)} FILE --out OUT.csv")
 
 
 def _list(arguments: list[str]) -> None:
@@ -147,7 +194,7 @@ def _augment(arguments: list[str]) -> None:
 
 
 def _compare(arguments: list[str]) -> None:
-    from textgraft.configs.schema import MPNET, Config
+    from textgraft.configs.schema import MPNET
 
     parser = cli.Parser(
         "compare",
@@ -174,19 +221,16 @@ def _compare(arguments: list[str]) -> None:
     for name in ("text", "pair", "label"):
         setting(f"--{name}-column", f"data.{name}_column", "COLUMN")
     flags, overrides = parser.parse_with_overrides(arguments)
-    names = [name.strip() for name in flags.methods.split(",")]
     own = {key: getattr(flags, key) for key in ("seeds", "protocol", "frozen_model", "test_rows")}
     if not 0 < flags.worthwhile < 100:
         parser.error("--worthwhile must lie between 0 and 100")
 
-    from textgraft.configs.overrides import override
     from textgraft.trainers.comparison import plan, run, tables
 
-    config = override(Config(), {"augment.method": plan.all_methods(names), **overrides})
-    request = plan.CompareOptions(
-        config=config, given=set(overrides), methods=names, worthwhile=flags.worthwhile / 100, **own
-    )
-    workdir = (flags.workdir or Path("runs", f"compare_{Path(config.data.name).stem}")).expanduser()
+    own["worthwhile"] = flags.worthwhile / 100
+    request = plan.CompareOptions.of(flags.methods.split(","), overrides, **own)
+    name = Path(request.config.data.name).stem
+    workdir = (flags.workdir or Path("runs", f"compare_{name}")).expanduser()
     _tune(training=True)
     with cli.saying_once():
         results = run.compare(request, workdir, cli.program())
@@ -197,14 +241,28 @@ def _predict(arguments: list[str]) -> None:
     parser = cli.Parser("predict", description="Writes a file's rows with their predicted labels.")
     parser.add_argument("workdir", type=Path, help="a finished run, or its model folder")
     cli.add_files(parser)
+    add = parser.add_argument
+    add("--label-column", help="the true labels to score against, if their name is unusual")
+    unsure = "leave the prediction empty where its probability is below P, from 0 to 1"
+    add("--min-confidence", type=float, default=0, metavar="P", help=unsure)
+    add("--top-k", type=cli.count, default=1, metavar="K", help="write the K likeliest labels")
     flags = parser.parse_args(arguments)
-    out = cli.output(flags)
+    if not 0 <= flags.min_confidence <= 1:
+        parser.error("--min-confidence must lie between 0 and 1")
+    out, options = cli.output(flags), cli.read_options(flags)
 
     from textgraft.trainers.classifier.predict import predict_file
+    from textgraft.trainers.few_shot.terminal import describe_scores
 
     _tune()
-    rows = predict_file(flags.workdir, flags.file, out, cli.read_options(flags))
-    print(f"Wrote {rows} rows to {flags.out}.")
+    done = predict_file(flags.workdir, flags.file, out, options, flags.min_confidence, flags.top_k)
+    print(f"Wrote {done.rows} rows to {flags.out}.")
+    if flags.min_confidence:
+        print(f"{done.unsure} of them have no prediction: their confidence is too low.")
+    if done.unsure and done.sure_accuracy is not None:
+        print(f"Of the predictions that were made, {done.sure_accuracy:.1%} match the labels.")
+    if done.scores:
+        print(f"\n{describe_scores(done.scores, 'labelled rows')}")
 
 
 def _parse(arguments: list[str]) -> None:
@@ -232,6 +290,7 @@ def _tune(training: bool = False) -> None:
 
 
 _COMMANDS = {
+    "train": _train,
     "augment": _augment,
     "compare": _compare,
     "predict": _predict,
@@ -243,7 +302,7 @@ _COMMANDS = {
 def _run(arguments: list[str]) -> None:
     try:
         if not arguments or arguments[0].startswith("-"):
-            _train(arguments)
+            _experiment(arguments)
         elif arguments[0] in _COMMANDS:
             _COMMANDS[arguments[0]](arguments[1:])
         else:

@@ -18,6 +18,7 @@ from .schema import (
     ParserTrainingConfig,
     ScanConfig,
     TrainConfig,
+    ValidationConfig,
 )
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "ScanConfig",
     "TrainConfig",
     "TreebankConfig",
+    "ValidationConfig",
     "load",
 ]
 

@@ -1,5 +1,6 @@
 """Starting points that belong to no paper."""
 
+from ..data import DataConfig
 from .learners import CONTRASTIVE, LEARNERS
 from .schema import FROZEN_COPIES, MPNET, Config, GeneratorConfig, ModelConfig, TrainConfig
 
@@ -13,6 +14,7 @@ CONFIGS = {
     "contrastive": Config(
         description="a sentence encoder, tuned contrastively, under a logistic regression, on sst2",
         learner=CONTRASTIVE,
+        data=DataConfig(use_label_names=True, use_unlabelled=True),
         model=ModelConfig(name=MPNET),
         generator=GeneratorConfig(copies=FROZEN_COPIES),
         train=TrainConfig(**LEARNERS[CONTRASTIVE].schedule),

@@ -47,6 +47,6 @@ LEARNERS = {
         "tunes a sentence encoder to group each class's rows, then fits a logistic regression",
         updates=True,
         embeds=True,
-        schedule={"batch_size": 32, "epochs": 10, "learning_rate": 1e-4},
+        schedule={"batch_size": 32, "epochs": 3, "min_steps": 20, "learning_rate": 1e-4},
     ),
 }

@@ -15,6 +15,7 @@ from .learners import FINETUNE, FROZEN, LEARNERS
 BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 FROZEN_COPIES = 4
 
 _EVALUATIONS = 20  # By default no more, however short an epoch is.
@@ -49,6 +50,10 @@ class ModelConfig:
             it, and otherwise float32. Weights and optimiser stay float32.
         keep_head: `name` is a classifier of the same labels, and its output layer is kept.
         frozen: Another way to choose the learner "frozen", where `Config.learner` is None.
+        pooling: How a sentence encoder makes a row's vector: by its "own" sentence-transformers
+            modules, or as the "mean" of its last states. By default it uses its own, except in a
+            workdir that was begun with the mean.
+        tuned_layers: How many of the upper layers the contrastive learner tunes.
     """
 
     name: str = BERT_BASE
@@ -58,9 +63,12 @@ class ModelConfig:
     dtype: Literal["float32", "bfloat16"] | None = None
     keep_head: bool = False
     frozen: bool = False
+    pooling: Literal["own", "mean"] | None = None
+    tuned_layers: int = 6
 
     def __post_init__(self) -> None:
         _check("at least 8", self, "model.", "max_length")
+        _check("at least 1", self, "model.", "tuned_layers")
         _check("from 0 to below 1", self, "model.", "dropout")
         if self.name not in ("cnn", "lstm") and self.tokenizer:
             raise UserError(f"config.model.tokenizer is for cnn and lstm; {self.name} has its own.")
@@ -163,6 +171,7 @@ class TrainConfig:
         epochs: Passes over the training rows.
         repeats: Passes that count as one epoch. TreeMix's paper replicates its training set.
         steps: The number of updates; it overrides `epochs`.
+        min_steps: The fewest updates, however few the `epochs` come to.
         warmup: The share of updates over which the learning rate rises.
         warmup_steps: Their number; it overrides `warmup`.
         decay: Whether the rate then falls linearly to 0, or stays.
@@ -188,10 +197,12 @@ class TrainConfig:
     accumulation: int = 1
     eval_every: int | None = None
     checkpoint_every: int = 500
+    min_steps: int = 1
 
     def __post_init__(self) -> None:
         _check("at least 1", self, "train.", "batch_size", "repeats", "steps", "accumulation")
         _check("at least 1", self, "train.", "eval_every", "checkpoint_every", "patience")
+        _check("at least 1", self, "train.", "min_steps")
         _check("at least 0", self, "train.", "weight_decay", "warmup_steps")
         _check("from 0 to below 1", self, "train.", "warmup")
         _check("above 0", self, "train.", "epochs", "learning_rate", "clip_norm")
@@ -205,11 +216,32 @@ class TrainConfig:
             )
 
     def updates(self, rows: int) -> int:
-        return self.steps or math.ceil(self.epochs * (self.repeats * rows / self.batch_size))
+        in_epochs = math.ceil(self.epochs * (self.repeats * rows / self.batch_size))
+        return self.steps or max(in_epochs, self.min_steps)
 
     def evaluation_interval(self, rows: int) -> int:
         spacing = 0 if self.patience else self.updates(rows) / _EVALUATIONS
         return self.eval_every or math.ceil(max(self.repeats * rows / self.batch_size, spacing))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ValidationConfig:
+    """What is learnt about a classifier from rows that it was not trained on.
+
+    Attributes:
+        folds: With no dev rows, score by cross-validation over so many folds. With 1, a third of
+            the rows is held out, once. The final model is trained on all rows either way.
+        calibrate: Scale the logits to fit the dev rows or the folds.
+        report: Record an interval, each class's confusions and the labels that look wrong. Dev
+            and test rows that are training rows too are then left out of the scores.
+    """
+
+    folds: int = 0
+    calibrate: bool = False
+    report: bool = False
+
+    def __post_init__(self) -> None:
+        _check("at least 0", self, "validation.", "folds")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -219,6 +251,7 @@ class Config:
     Attributes:
         description: Its line in `launch.py list`.
         learner: A name from `launch.py list`. By default it is "finetune", unless `model.frozen`.
+        class_weights: Weigh the rows so that every class counts equally in the loss.
     """
 
     description: str = ""
@@ -230,6 +263,8 @@ class Config:
     augment: AugmentConfig = dataclasses.field(default_factory=AugmentConfig)
     generator: GeneratorConfig = dataclasses.field(default_factory=GeneratorConfig)
     train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
+    class_weights: bool = False
+    validation: ValidationConfig = dataclasses.field(default_factory=ValidationConfig)
 
     def __post_init__(self) -> None:
         _check("at least 0", self, "", "seed")

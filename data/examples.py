@@ -35,6 +35,8 @@ class Examples:
         path: The source, where it is a local file.
         soft: Soft labels, where the source has them.
         origins: Where the source is the output of `launch.py augment`.
+        descriptions: A text that describes each class, or "" for none, if the learner may use them.
+        unlabelled: Further texts with no label, which the learner may use.
     """
 
     texts: Sequence[tuple[str, ...]]
@@ -45,6 +47,8 @@ class Examples:
     path: Path | None = None
     soft: Float[np.ndarray, "row class"] | None = None
     origins: Origins | None = None
+    descriptions: tuple[str, ...] = ()
+    unlabelled: Sequence[tuple[str, ...]] = ()
 
     @classmethod
     def of(
@@ -63,6 +67,11 @@ class Examples:
         if self.soft is not None:
             return self.soft
         return (self.labels[:, None] == np.arange(len(self.classes))).astype(np.float32)
+
+    @property
+    def folded(self) -> list[str]:
+        """What duplicate rows have in common: their texts, without case or spacing."""
+        return ["\t".join(" ".join(text.casefold().split()) for text in row) for row in self.texts]
 
     def select(self, rows: Int[np.ndarray, " chosen"]) -> "Examples":
         return dataclasses.replace(

@@ -53,9 +53,26 @@ def take_shots(examples: Examples, shots: int, rng: np.random.Generator, split: 
 
 
 def deal_folds(examples: Examples, folds: int, rng: np.random.Generator) -> Int[np.ndarray, " row"]:
-    """Each row's fold. Folds differ by at most one row, in each class and in all."""
-    order = np.lexsort((class_ranks(examples, rng), examples.labels))
-    return np.argsort(order) % folds
+    """Each row's fold. Folds differ by at most one distinct row, in each class and in all.
+
+    Duplicates share a fold, so that no row is scored after its twin was learnt.
+    """
+    distinct, places = _distinct(examples)
+    order = np.lexsort((class_ranks(distinct, rng), distinct.labels))
+    return (np.argsort(order) % folds)[places]
+
+
+def distinct_sizes(examples: Examples) -> PerClass:
+    """The rows of each class, where duplicates count once."""
+    return _sizes(_distinct(examples)[0])
+
+
+def _distinct(examples: Examples) -> tuple[Examples, Int[np.ndarray, " row"]]:
+    """The first row with each text, and every row's place among those."""
+    firsts: dict[str, int] = {}
+    twins = [firsts.setdefault(text, row) for row, text in enumerate(examples.folded)]
+    distinct, places = np.unique(twins, return_inverse=True)
+    return examples.select(distinct), places
 
 
 def _sizes(examples: Examples) -> PerClass:

@@ -9,10 +9,12 @@ import numpy as np
 
 from ..errors import UserError
 from .examples import HIDDEN, Examples
-from .files.labels import label_splits
+from .files.columns import find_text_columns
+from .files.label_names import describe_classes
+from .files.labels import label_splits, texts_like
 from .files.options import FileOptions, ReadOptions
 from .files.provenance import originals, with_provenance, with_their_copies, without_provenance
-from .files.tables import read_table
+from .files.tables import Table, read_table
 from .sampling import hold_out, take_fraction, take_shots
 from .sources.catalog import open_dataset
 
@@ -31,7 +33,12 @@ class DataConfig(FileOptions):
         shots: Keep this many training rows of each class.
         dev_shots: Keep this many dev rows of each class.
         fraction: Keep this share of each class's training rows.
-        dev_fraction: The share of each class that is held out where there is no dev split.
+        dev_fraction: The share of each class that is held out where there is no dev split. With 0,
+            none is, and every row is trained on.
+        use_label_names: Let the learner use the names of the classes.
+        label_names: A file with a name or description for each label. It implies the above.
+        use_unlabelled: Let the learner use the training rows that have no label.
+        unlabelled: A file of more such rows. It implies the above.
     """
 
     name: str = "sst2"
@@ -41,6 +48,10 @@ class DataConfig(FileOptions):
     dev_shots: int | None = None
     fraction: float | None = None
     dev_fraction: float = 0.1
+    use_label_names: bool = False
+    label_names: str | None = None
+    use_unlabelled: bool = False
+    unlabelled: str | None = None
 
     def __post_init__(self) -> None:
         if not self.name:
@@ -52,7 +63,7 @@ class DataConfig(FileOptions):
             raise UserError(
                 f"--config.data.fraction must be above 0 and at most 1; got {self.fraction}."
             )
-        if not 0 < self.dev_fraction < 1:
+        if not 0 <= self.dev_fraction < 1:
             raise UserError(
                 f"--config.data.dev_fraction must lie between 0 and 1; got {self.dev_fraction}."
             )
@@ -66,10 +77,13 @@ class DataConfig(FileOptions):
 
 @dataclasses.dataclass(frozen=True)
 class Splits:
-    """Labelled rows only, all with the same classes. `test` is None where it has no labels."""
+    """Labelled rows, all with the same classes.
+
+    `test` is None where it has no labels, and `dev` only where `DataConfig.dev_fraction` is 0.
+    """
 
     train: Examples
-    dev: Examples
+    dev: Examples | None
     test: Examples | None
 
 
@@ -99,9 +113,11 @@ def read_dataset(config: DataConfig) -> Dataset:
     tables |= own_tables
     plain = {split: without_provenance(table) for split, table in tables.items()}
     splits = {
-        split: _labelled(with_provenance(examples, tables[split]), split)
+        split: with_provenance(examples, tables[split])
         for split, examples in label_splits(plain, options, renames=renames).items()
     }
+    splits["train"] = _with_weak_supervision(splits["train"], plain["train"], config)
+    splits = {split: _labelled(examples, split) for split, examples in splits.items()}
     everything = splits.pop("train")
     scored = {split: _only_originals(examples, split) for split, examples in splits.items()}
     dev, test = (scored.get(split) or None for split in ("dev", "test"))
@@ -118,16 +134,33 @@ def sample_splits(dataset: Dataset, config: DataConfig, seed: int) -> Splits:
 
     # A stream each, so that the dev rows do not depend on how the training rows are sampled.
     dev_rng, train_rng, dev_shots_rng = np.random.default_rng(seed).spawn(3)
-    if not dev:
+    if not dev and config.dev_fraction:
         train, dev = hold_out(train, config.dev_fraction, dev_rng)
         log.info("There are no labelled dev rows, so %d training rows are held out.", len(dev))
     if config.shots is not None:
         train = take_shots(train, config.shots, train_rng, "train")
     if config.fraction is not None:
         train = take_fraction(train, config.fraction, train_rng)
-    if config.dev_shots is not None:
+    if dev and config.dev_shots is not None:
         dev = take_shots(dev, config.dev_shots, dev_shots_rng, "dev")
     return Splits(with_their_copies(train, everything), dev, test)
+
+
+def _with_weak_supervision(rows: Examples, table: Table, config: DataConfig) -> Examples:
+    """Attaches the label names and the unlabelled rows, if `config` asks for them."""
+    if config.use_label_names or config.label_names:
+        descriptions = describe_classes(rows, table, config.label_names)
+        rows = dataclasses.replace(rows, descriptions=descriptions)
+    if not (config.use_unlabelled or config.unlabelled):
+        return rows
+    texts = [*rows.select(np.flatnonzero(rows.labels == HIDDEN)).texts]
+    if config.unlabelled:
+        path, options = Path(config.unlabelled).expanduser(), config.reading()
+        plain = ReadOptions(encoding=config.encoding, training=False)  # A text a line will do.
+        own = plain if path.suffix.lower() == ".txt" else options
+        columns = find_text_columns(table, options)
+        texts += texts_like(without_provenance(read_table(path, own)), columns, own)
+    return dataclasses.replace(rows, unlabelled=texts).select(np.flatnonzero(rows.labels != HIDDEN))
 
 
 def _only_originals(examples: Examples, split: str) -> Examples:

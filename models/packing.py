@@ -39,8 +39,8 @@ class Layout:
         return cls(jnp.where(mask, row, EMPTY), position, row[:, 0] * row.shape[1])
 
     @classmethod
-    def packed(cls, lengths: Int[np.ndarray, "*group row"], width: int) -> "Layout":
-        """Packs rows into lanes of `width` slots, on the host.
+    def packed(cls, lengths: Int[np.ndarray, "*group row"], width: int, lanes: int = 1) -> "Layout":
+        """Packs rows into at least so many `lanes` of `width` slots, on the host.
 
         Each group (a device's share, a micro-batch) is packed alone, and all get the same number
         of lanes, from a short ladder of sizes so that few programs are compiled. A row of length 0
@@ -49,7 +49,7 @@ class Layout:
         if lengths.max(initial=0) > width:
             raise ValueError(f"A row of {lengths.max()} tokens does not fit a lane of {width}.")
         first = np.apply_along_axis(_first_fit, -1, lengths, width)
-        lanes = _round_up(int(first.max()) // width + 1)
+        lanes = _round_up(max(lanes, int(first.max()) // width + 1))
 
         groups = lengths.shape[:-1]
         row = np.full((*groups, lanes * width), EMPTY, np.int32)

@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,22 +86,46 @@ def label_table(table: Table, options: ReadOptions) -> tuple[Examples, tuple[str
     return rows, texts, None
 
 
-def _columns_like(
-    table: Table, texts: tuple[str, ...], label: str, options: ReadOptions, split: str
-) -> tuple[tuple[str, ...], str | None]:
-    """The columns of a split that answer to those of the training split."""
+def find_classes(cells: Sequence[Any], classes: Sequence[str], table: Table) -> list[int]:
+    """Each cell's place among `classes`, however it is spelt, or `HIDDEN` if it is none of them."""
+    places = {label_key(_name(name, table, 0)): place for place, name in enumerate(classes)}
+    return [places.get(label_key(_name(c, table, row)), HIDDEN) for row, c in enumerate(cells)]
+
+
+def texts_like(table: Table, texts: tuple[str, ...], options: ReadOptions) -> list[tuple[str, ...]]:
+    """The texts of a table that needs no labels, from the columns that answer to `texts`."""
+    columns = _text_columns_like(table, texts, options)
+    log.info("%s: %d rows, text in %s.", table.source, len(table), " and ".join(map(repr, columns)))
+    return texts_of(table, columns)
+
+
+def _text_columns_like(
+    table: Table, texts: tuple[str, ...], options: ReadOptions
+) -> tuple[str, ...]:
     own = {folded(name): name for name in table.columns}
-    if all(folded(name) in own and not name.isdigit() for name in texts):
-        found = tuple(own[folded(name)] for name in texts)
-        if folded(label) in own:
-            return found, own[folded(label)]
-    else:
-        found = find_text_columns(table, dataclasses.replace(options, label_column=None))
+    if _has_columns(table, texts):
+        return tuple(own[folded(name)] for name in texts)
+    found = find_text_columns(table, dataclasses.replace(options, label_column=None))
     if len(found) != len(texts):
         raise UserError(
             f"{table.source} has {len(found)} text columns but the training data has {len(texts)}. "
             "Give all splits the same columns."
         )
+    return found
+
+
+def _has_columns(table: Table, names: Sequence[str]) -> bool:
+    return all(folded(name) in map(folded, table.columns) and not name.isdigit() for name in names)
+
+
+def _columns_like(
+    table: Table, texts: tuple[str, ...], label: str, options: ReadOptions, split: str
+) -> tuple[tuple[str, ...], str | None]:
+    """The columns of a split that answer to those of the training split."""
+    own = {folded(name): name for name in table.columns}
+    found = _text_columns_like(table, texts, options)
+    if _has_columns(table, texts) and folded(label) in own:
+        return found, own[folded(label)]
     others = {folded(name) for name in table.columns if name not in found}
     if split == "test" and others <= _IDS:
         return found, None

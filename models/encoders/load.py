@@ -11,6 +11,8 @@ from ..hf.tokenizer import Tokenizer, check_size, load_tokenizer
 from ..hf.weights import Weights
 from .bert import Classifier, Encoder, MaskedLM
 from .families import FAMILIES
+from .sentence import SentenceEncoder
+from .sentence_modules import Modules, read_modules
 
 
 @dataclasses.dataclass(unsafe_hash=True)
@@ -21,11 +23,13 @@ class Pretrained:
         name: A hub name or a folder.
         dropout: If given, it replaces all of the checkpoint's dropout rates.
         dtype: The precision of matrix products.
+        pooling: As a sentence encoder, whether it follows its "own" modules or takes the "mean".
     """
 
     name: str
     dropout: float | None = None
     dtype: str = "float32"
+    pooling: str = "own"
 
     def __post_init__(self) -> None:
         self.config = config = read_config(self.name, FAMILIES)
@@ -66,6 +70,18 @@ class Pretrained:
         lower = dataclasses.replace(self.arch, depth=depth)
         abstract = nnx.eval_shape(lambda: Encoder(lower, nnx.Rngs(0)))
         return self._weights().fill(abstract, within=("encoder",))
+
+    @functools.cached_property
+    def modules(self) -> Modules:
+        return read_modules(self.name) if self.pooling == "own" else Modules()
+
+    def sentence_encoder(self) -> SentenceEncoder:
+        """It is to be given texts that have been through `modules.prepared`."""
+        modules, skipped = self.modules, 0
+        if modules.prompt and not modules.include_prompt:
+            (prompt,) = self.tokenizer.encode([modules.prepared("")])
+            skipped = len(self.tokenizer.single[0]) + len(prompt.ids)
+        return SentenceEncoder(self.encoder(), modules.modes, skipped, modules.dense)
 
     def classifier(
         self, classes: int | None, seed: int = 0, encoder: Encoder | None = None

@@ -1,4 +1,4 @@
-"""Writes a classifier or an encoder as a folder that transformers loads."""
+"""Writes a classifier or an encoder as a folder that Hugging Face's libraries load."""
 
 import json
 import shutil
@@ -11,9 +11,10 @@ from flax import nnx
 
 from ..hf.hub import TOKENIZER_FILES, model_folder
 from ..hf.weights import write_tensors
-from .bert import Classifier, Encoder
+from .bert import Classifier
 from .load import Pretrained
-from .sentence import SentenceEncoder
+from .sentence import Dense, SentenceEncoder
+from .sentence_modules import write_modules
 
 
 def save_classifier(
@@ -33,10 +34,17 @@ def save_classifier(
     _save_tokenizer(folder, base, max_length)
 
 
-def save_encoder(folder: Path, tuned: Encoder | None, base: Pretrained, max_length: int) -> None:
-    """An encoder with no head. If none was `tuned`, it is the checkpoint `base` as it is."""
+def save_sentence_encoder(
+    folder: Path,
+    tuned: SentenceEncoder | None,
+    base: Pretrained,
+    max_length: int,
+    head: Dense | None,
+) -> None:
+    """If none was `tuned`, the encoder is the checkpoint `base` as it is."""
+    write_modules(folder, base.modules, base.arch.hidden, max_length, head)
     if tuned:
-        _save_weights(folder, SentenceEncoder(tuned), base)
+        _save_weights(folder, nnx.Dict(encoder=tuned.encoder), base)
         _save_config(
             folder, base, architectures=[f"{base.family.class_prefix}Model"], dtype="float32"
         )
@@ -47,7 +55,7 @@ def save_encoder(folder: Path, tuned: Encoder | None, base: Pretrained, max_leng
     _save_tokenizer(folder, base, max_length)
 
 
-def _save_weights(folder: Path, model: Classifier | SentenceEncoder, base: Pretrained) -> None:
+def _save_weights(folder: Path, model: nnx.Module, base: Pretrained) -> None:
     names, tensors = base.family.names, {}
     for path, parameter in nnx.to_flat_state(nnx.state(model, nnx.Param)):
         name, value = names.translate(path), np.asarray(parameter[...])

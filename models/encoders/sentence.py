@@ -1,34 +1,96 @@
 """A sentence encoder as sentence-transformers runs it (Reimers and Gurevych 2019)."""
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+from jaxtyping import Array, ArrayLike, Float
 
-from ..layers.blocks import Key, split
+from ..layers.blocks import Key, gelu, split
 from ..packing import Layout
 from ..shapes import Ids, Pooled, States
 from .bert import Encoder
 
 Vectors = TypeVar("Vectors", np.ndarray, jax.Array)
 
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "Identity": lambda x: x,
+    "Tanh": jnp.tanh,
+    "ReLU": jax.nn.relu,
+    "GELU": gelu,
+    "Sigmoid": jax.nn.sigmoid,
+}
+"""By their names in `torch.nn`."""
+
+
+class Dense(nnx.Module):
+    """A layer on a pooled vector. If `normalised`, it first brings that to unit length."""
+
+    def __init__(
+        self,
+        kernel: Float[ArrayLike, "input output"],
+        bias: Float[ArrayLike, " output"],
+        activation: str,
+        normalised: bool,
+    ) -> None:
+        self.kernel, self.bias = nnx.Param(kernel), nnx.Param(bias)
+        self.activation, self.normalised = activation, normalised
+
+    def __call__(self, x: Pooled) -> Pooled:
+        x = unit_length(x) if self.normalised else x
+        return ACTIVATIONS[self.activation](x @ self.kernel[...] + self.bias[...])
+
 
 class SentenceEncoder(nnx.Module):
-    """The mean of a row's last states, special tokens included, at unit length."""
+    """Pools a row's last states in each of `modes`, applies `dense`, and scales to unit length.
 
-    def __init__(self, encoder: Encoder) -> None:
-        self.encoder = encoder
+    Pooling includes the special tokens, and leaves out the first `skipped` tokens of a row.
+    """
 
-    def __call__(
-        self, ids: Ids, segments: Ids, layout: Layout, key: Key = None, words: States | None = None
-    ) -> Pooled:
+    def __init__(
+        self, encoder: Encoder, modes: tuple[str, ...], skipped: int, dense: Sequence[Dense]
+    ) -> None:
+        self.encoder, self.modes, self.skipped = encoder, modes, skipped
+        self.dense = nnx.List(dense)
+
+    @property
+    def width(self) -> int:
+        """The size of its vectors."""
+        pooled = self.encoder.arch.hidden * len(self.modes)
+        return len(self.dense[-1].bias[...]) if len(self.dense) else pooled
+
+    def __call__(self, ids: Ids, segments: Ids, layout: Layout, key: Key = None) -> Pooled:
         keys = split(key, 2)
-        x = self.encoder.embed(ids, segments, layout, keys[0], words)
+        x = self.encoder.embed(ids, segments, layout, keys[0])
         states = self.encoder.layers(x, layout, key=keys[1])
-        states = states.reshape(-1, states.shape[-1]).astype(jnp.float32)
-        return unit_length(jax.ops.segment_sum(states, jnp.ravel(layout.row), len(ids)))
+        vectors = jnp.hstack([_pool(mode, states, layout, self.skipped) for mode in self.modes])
+        for layer in self.dense:
+            vectors = layer(vectors)
+        return unit_length(vectors)
+
+
+def _pool(mode: str, states: States, layout: Layout, skipped: int) -> Pooled:
+    """A row that has no slots gets zeros."""
+    x = states.reshape(-1, states.shape[-1]).astype(jnp.float32)
+    position, rows = jnp.ravel(layout.position)[:, None], len(layout.first)
+    row = jnp.where(position[:, 0] < skipped, -1, jnp.ravel(layout.row))  # Sums ignore a row -1.
+    total = functools.partial(jax.ops.segment_sum, segment_ids=row, num_segments=rows)
+    count = total(jnp.ones_like(position))
+    match mode:
+        case "cls":
+            return total(x * (position == skipped))
+        case "lasttoken":
+            return total(x * (position == skipped + count[row] - 1))
+        case "max":
+            return jnp.where(count > 0, jax.ops.segment_max(x, row, rows), 0)
+        case "weightedmean":
+            return total(x * (position + 1)) / jnp.maximum(total(position + 1), 1)
+        case _:
+            return total(x) / jnp.maximum(count if mode == "mean" else jnp.sqrt(count), 1)
 
 
 def unit_length(vectors: Pooled) -> Pooled:

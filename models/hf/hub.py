@@ -68,6 +68,26 @@ def _from_hub(name: str) -> Path:
         ) from error
 
 
+def model_file(name: str, file: str) -> Path | None:
+    """A file that only some uses of the model need, or None if the model has no such file.
+
+    It is downloaded once, from the same commit as the rest. Raises `ConnectionError` if the hub
+    cannot say whether it exists.
+    """
+    folder = model_folder(name)
+    if not (folder / file).exists() and not Path(name).expanduser().is_dir():
+        import huggingface_hub as hub
+
+        try:
+            if hub.try_to_load_from_cache(name, file, revision=folder.name) is None:
+                hub.hf_hub_download(name, file, revision=folder.name)
+        except hub.errors.RemoteEntryNotFoundError:
+            return None
+        except Exception as error:  # The client passes on whatever its HTTP library raises.
+            raise ConnectionError(f"its {file} cannot be fetched from the hub") from error
+    return folder / file if (folder / file).exists() else None
+
+
 def read_config(name: str, types: Collection[str] | None = None) -> dict[str, Any]:
     """The model's config.json. Its `model_type` must be among `types`, if they are given."""
     try:

@@ -21,11 +21,13 @@ from ...augment import Batch
 from ...configs.schema import TrainConfig
 from ...errors import UserError
 from ...models import Layout
+from ...models.encoders.load import Pretrained
 from ...models.encoders.sentence import SentenceEncoder, join_pairs, unit_length
+from ...models.packing import lane_width
 from ..loop.loader import GroupedLoader
 from ..loop.loop import Loop
 from ..loop.objectives import Objective, Prepared
-from ..loop.state import Store
+from ..loop.state import Store, copied
 from ..runtime.devices import AXIS
 from .embedding import Embedder
 from .inputs import TrainingInputs
@@ -36,8 +38,9 @@ from .linear_probe import load as load
 log = logging.getLogger(__name__)
 
 _TEMPERATURE = 0.1
-_C = 100.0
+_MOST_C = 200
 _GROUP = 4  # Rows of one class that come together in a batch.
+_SIZED_BY = 200  # Steps.
 
 
 class WeightedTexts(NamedTuple):
@@ -52,21 +55,24 @@ class WeightedTexts(NamedTuple):
 class ContrastiveLoss(Objective):
     """The supervised contrastive loss (Khosla et al. 2020), over the rows of all devices.
 
-    The word table is not tuned. It is kept here, so that the optimiser never has to visit it.
+    The model is the encoder's upper layers. The rest is kept here, and gets no gradient.
     """
 
-    words: nnx.Embed
+    graph: nnx.GraphDef[SentenceEncoder]
+    frozen: nnx.State
     pairs: bool = dataclasses.field(metadata={"static": True})
+    dropout: bool = dataclasses.field(metadata={"static": True})
 
     def prepare(self, key: PRNGKeyArray, batch: WeightedTexts, model: None) -> Prepared:
         texts, weights = batch
         return Prepared(texts, weights, jnp.where(weights > 0, texts.mask.sum(axis=1), 0), {})
 
     def loss(
-        self, model: SentenceEncoder, rows: Prepared, layout: Layout, key: PRNGKeyArray | None
+        self, model: nnx.State, rows: Prepared, layout: Layout, key: PRNGKeyArray | None
     ) -> Array:
         batch, labels, weights = rows.batch, rows.batch.labels, rows.targets
-        vectors = model(batch.ids, batch.segments, layout, key, self.words(layout.place(batch.ids)))
+        encoder = nnx.merge(self.graph, self.frozen, model)
+        vectors = encoder(batch.ids, batch.segments, layout, key if self.dropout else None)
         if self.pairs:
             vectors, labels, weights = unit_length(join_pairs(vectors)), labels[::2], weights[::2]
         everyone = jax.lax.all_gather((vectors, labels, weights), AXIS, tiled=True)
@@ -92,23 +98,20 @@ def contrastive_loss(
 
 
 class _Rows:
-    """The training rows. In a batch, each is followed by its copy for the epoch, if it has any."""
+    """The rows and the names. In a batch, each is followed by its copy for the epoch, if any."""
 
-    def __init__(self, inputs: TrainingInputs, tokenizer: data.Tokenizer) -> None:
-        rows, copies, config = inputs.rows, inputs.copies, inputs.config
-        texts = [*rows.texts, *(copy.texts for copy in copies)]
-        labels = np.array([*rows.probabilities, *(copy.labels for copy in copies)])
-        weights = [float(config.augment.originals)] * len(rows)
-        weights += [0 if copy.problem else config.augment.gamma for copy in copies]
-
+    def __init__(self, inputs: TrainingInputs, pretrained: Pretrained) -> None:
+        config, rows, own = inputs.config, len(inputs.rows), len(inputs.rows) + len(inputs.names)
+        texts, labels, weights = inputs.weighted_rows(inputs.copies, config.augment.gamma)
         each, limit = len(texts[0]), config.model.max_length
-        apart = [text for row in texts for text in row]
-        self.corpus = data.encode(
-            apart, labels.repeat(each, 0), tokenizer, max_length=limit
-        ).narrowed()
-        self.weights = np.array(weights, np.float32).repeat(each)
-        numbers = np.arange(len(apart)).reshape(-1, len(rows), each)
-        self.originals, self.copies = numbers[0], numbers[1:]
+        apart = [pretrained.modules.prepared(text) for row in texts for text in row]
+        corpus = data.encode(apart, labels.repeat(each, 0), pretrained.tokenizer, max_length=limit)
+        width = min(limit, lane_width(corpus.lengths.max()))  # So that folds share a program.
+        self.corpus = dataclasses.replace(corpus, width=width)
+        self.classes = labels[:own].argmax(axis=1)
+        self.weights = weights.astype(np.float32).repeat(each)
+        self.originals, copies = np.split(np.arange(len(apart)).reshape(-1, each), [own])
+        self.copies = copies.reshape(-1, rows, each)
 
     def __len__(self) -> int:
         return len(self.originals)
@@ -117,39 +120,51 @@ class _Rows:
         self, rows: list[int], *, donors: None, copy: Int[np.ndarray, " row"]
     ) -> WeightedTexts:
         texts = self.originals[rows]
+        weights = self.weights[texts]
         if len(self.copies):
-            texts = np.hstack([texts, self.copies[copy % len(self.copies), rows]])
-        return WeightedTexts(self.corpus.batch(texts.ravel()), self.weights[texts.ravel()])
+            real = np.less(rows, self.copies.shape[1])  # A name has no copy.
+            copies = self.copies[copy % len(self.copies), np.where(real, rows, 0)]
+            texts = np.hstack([texts, copies])
+            weights = np.hstack([weights, self.weights[copies] * real[:, None]])
+        return WeightedTexts(self.corpus.batch(texts.ravel()), weights.ravel())
 
 
 def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
     began, config, pretrained = time.monotonic(), inputs.config, inputs.pretrained
     assert pretrained
-    settings = _checked(config.train)
-    if not (dev and settings.eval_every):  # Each evaluation embeds all rows, and fits a regression.
-        settings = dataclasses.replace(settings, eval_every=settings.updates(len(inputs.rows)))
-    rows, encoder = _Rows(inputs, pretrained.tokenizer), pretrained.encoder()
-    words = encoder.words
-    del encoder.words
-    loader = GroupedLoader(rows, settings.batch_size, config.seed, inputs.rows.labels, _GROUP)
-    objective = ContrastiveLoss(words, pairs=len(inputs.rows.texts[0]) == 2)
-    loop = Loop(objective, loader, settings, config.seed)
+    steps = _checked(config.train).updates(len(inputs.rows))
+    # Each evaluation embeds all rows and fits a regression, so by default there is only one.
+    every = config.train.eval_every if dev else None
+    settings = dataclasses.replace(config.train, steps=steps, eval_every=every or steps)
 
-    @functools.lru_cache(maxsize=1)  # The last evaluation has usually fitted the final model.
-    def probe(model: SentenceEncoder) -> Fit:
-        tuned = nnx.clone(model.encoder)
-        tuned.words = words
+    rows, lowest = _Rows(inputs, pretrained), pretrained.arch.depth - config.model.tuned_layers
+    graph, state = nnx.split(inputs.embedder().encoder)
+    upper, frozen = state.split(lambda path, _: path[1] == "stack" and path[2] >= lowest, ...)
+    pairs, dropout = len(inputs.rows.texts[0]) == 2, bool(config.model.dropout)
+    loader = GroupedLoader(rows, settings.batch_size, config.seed, rows.classes, _GROUP)
+    loop = Loop(ContrastiveLoss(graph, frozen, pairs, dropout), loader, settings, config.seed)
+    loop.train_step.fix_size(loader, range(min(steps, _SIZED_BY)))
+
+    def probe(model: nnx.State) -> Fit:
+        tuned = nnx.merge(graph, frozen, model)
         embedder = functools.partial(Embedder, pretrained, config.model.max_length, tuned=tuned)
-        return fit_probe(inputs, dev, embedder, [_C])
+        # Tuned rows are easy to separate, so the penalty decides only how sure the regression is.
+        return fit_probe(inputs, dev, embedder, [min(len(inputs.rows.classes) ** 2, _MOST_C)])
 
-    def evaluate(model: SentenceEncoder) -> dict[str, float]:
-        return {k: v for k, v in probe(model).progress.best.items() if k not in ("step", "c")}
+    # The last evaluation has usually fitted the final one.
+    probes: list[tuple[nnx.State, Fit]] = []
+
+    def evaluate(model: nnx.State) -> dict[str, float]:
+        probes[:] = [(model, probe(model))]
+        return {k: v for k, v in probes[0][1].progress.best.items() if k not in ("step", "c")}
 
     if store.workdir:  # A run with no workdir is one of many.
-        log.info(f"{pretrained.name}: {loop.steps} updates on {len(rows)} rows, on {loop.devices}.")
+        log.info(
+            f"{pretrained.name}: {steps} updates on {len(inputs.rows)} rows, on {loop.devices}."
+        )
     preparing = time.monotonic() - began
-    model, progress = loop.run(lambda: SentenceEncoder(encoder), evaluate, store)
-    fitted = probe(model)
+    model, progress = loop.run(lambda: copied(upper), evaluate, store)
+    fitted = probes[0][1] if probes and probes[0][0] is model else probe(model)
     progress.counts = fitted.progress.counts | progress.counts
     return fitted._replace(progress=progress, devices=loop.devices, preparing=preparing)
 

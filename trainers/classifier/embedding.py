@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from ...models.encoders.bert import Encoder
 from ...models.encoders.load import Pretrained
 from ...models.encoders.sentence import SentenceEncoder, join_pairs
 from ...progress import progress_bar
@@ -38,11 +37,11 @@ class Embedder:
         pretrained: Pretrained,
         max_length: int,
         remember: bool = False,
-        tuned: Encoder | None = None,
+        tuned: SentenceEncoder | None = None,
     ) -> None:
         self.pretrained, self.max_length, self.seconds_saved = pretrained, max_length, 0.0
         self.tuned, self._tokenizer = tuned, pretrained.tokenizer
-        self._encoder = Devices().replicate(SentenceEncoder(tuned or pretrained.encoder()))
+        self.encoder = Devices().replicate(tuned or pretrained.sentence_encoder())
         self._known: dict[Text, Embedded] | None = {} if remember else None
 
     def __call__(self, rows: Sequence[Text]) -> Embedded:
@@ -56,9 +55,10 @@ class Embedder:
 
     def _embed(self, rows: Sequence[Text]) -> Embedded:
         """The texts of a pair are embedded apart."""
-        began, texts = time.monotonic(), [text for row in rows for text in row]
+        began = time.monotonic()
+        texts = [self.pretrained.modules.prepared(text) for row in rows for text in row]
         corpus = encode_for_inference(texts, self._tokenizer, self.max_length)
-        vectors = Evaluator(Devices()).logits(self._encoder, corpus)
+        vectors = Evaluator(Devices()).logits(self.encoder, corpus)
         vectors = join_pairs(vectors) if len(rows[0]) == 2 else vectors
         tokens = corpus.lengths.reshape(len(rows), -1).sum(axis=1)
         cut = np.reshape([row.cut for row in corpus.rows], (len(rows), -1)).max(axis=1)

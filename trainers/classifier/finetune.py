@@ -56,6 +56,11 @@ class FineTuned:
 
         return chunked_logits(compute, rows, limit)
 
+    def tempered(self, temperature: float) -> "FineTuned":
+        network = nnx.clone(self.network)
+        network.output = jax.tree.map(lambda weights: weights / temperature, network.output)
+        return dataclasses.replace(self, network=network)
+
     def save(self, folder: Path) -> Mapping[str, Any]:
         name, limit = self.config.name, self.config.max_length
         if name not in WORD_CLASSIFIERS:
@@ -85,13 +90,14 @@ def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
     began, config, classes = time.monotonic(), inputs.config, inputs.rows.classes
     augmentation, loader = inputs.prepare()
     corpus, settings = loader.corpus, config.train
-    scored = dev or inputs.rows.select(np.arange(min(len(inputs.rows), settings.batch_size)))
-    if dev is None:  # One evaluation, at the end, so that the last weights are the best.
+    limit = config.model.max_length
+    held = encode_for_inference(dev.texts, corpus.tokenizer, limit) if dev else None
+    if held:
+        warn_of_cuts("dev", [row.cut for row in held.rows], limit)
+    else:  # One evaluation, at the end, so that the last weights are the best.
         settings = dataclasses.replace(settings, eval_every=settings.updates(loader.rows))
-    held = encode_for_inference(scored.texts, corpus.tokenizer, config.model.max_length)
-    warn_of_cuts("dev", [row.cut for row in held.rows], config.model.max_length)
 
-    objective = ClassificationLoss(augmentation, config.augment.gamma)
+    objective = ClassificationLoss(augmentation, config.augment.gamma, inputs.class_weights)
     loop = Loop(objective, loader, settings, config.seed)
     evaluator = Evaluator(loop.devices)
 
@@ -99,7 +105,7 @@ def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
         return _new_network(inputs, len(corpus.tokenizer))
 
     def evaluate(network: Any) -> dict[str, float]:
-        return scores(evaluator.logits(network, held), scored.probabilities)
+        return scores(evaluator.logits(network, held), dev.probabilities) if dev and held else {}
 
     if settings.steps is None and loop.steps < _FEW_STEPS:
         log.warning(
@@ -111,8 +117,6 @@ def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
             _show(loop, lambda: loop.devices.replicate(new_network()), classes, config.augment.show)
         rows = f"{loader.rows} rows, on {loop.devices}"
         log.info(f"{config.model.name}: {loop.steps} updates on {rows}.")
-        if dev is None:
-            log.info("No rows are held out, so its dev scores are those of some training rows.")
     preparing = time.monotonic() - began
     network, progress = loop.run(new_network, evaluate, store)
     model = FineTuned(network, corpus.tokenizer, classes, config.model)

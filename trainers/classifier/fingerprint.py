@@ -2,24 +2,27 @@
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ... import data
 from ...augment import registry
 from ...configs.learners import FINETUNE, FROZEN
+from ...configs.schema import Config
 from ...models.hf.hub import model_digest
 from ...storage import digest
-from ..workdir.records import Run
+from ..workdir.records import Run, flatten, read_json
 from .inputs import TrainingInputs
 
 
 def describe_run(splits: data.Splits, inputs: TrainingInputs) -> Run:
     """The config with every default spelt out, and digests of what its names stand for."""
     config, frozen = inputs.config, inputs.config.learner_name == FROZEN
+    model = dataclasses.replace(config.model, pooling=config.model.pooling or "own")
     spelt = dataclasses.replace(
         config,
         learner=config.learner_name,
-        model=dataclasses.replace(config.model, dtype=config.model.precision, frozen=frozen),
+        model=dataclasses.replace(model, dtype=model.precision, frozen=frozen),
         augment=dataclasses.replace(config.augment, options=dict(inputs.calls)),
     )
     run = Run.of(
@@ -35,19 +38,34 @@ def describe_run(splits: data.Splits, inputs: TrainingInputs) -> Run:
     defaults["augment"]["options"] = dict(registry.calls(config.augment.method, {}))
     # The first release recorded only `model.frozen`, which is compared too.
     defaults["learner"] = FROZEN if frozen else FINETUNE
+    defaults["model"]["pooling"] = "mean"
     return run._replace(defaults={"config": defaults, "ahead": []})
 
 
+def with_stored_pooling(config: Config, workdir: Path) -> Config:
+    """A run goes on with the pooling that it began with. The first release had only the mean."""
+    stored = flatten(read_json(workdir / "run.json") or {})
+    if config.model.pooling or not stored or stored.get("config.model.pooling") == "own":
+        return config
+    return dataclasses.replace(config, model=dataclasses.replace(config.model, pooling="mean"))
+
+
 def describe_data(splits: Mapping[str, data.Examples | None]) -> dict[str, Any]:
-    return {
+    digests = {
         f"{name}_digest": split and digest([list(split.texts), split.probabilities.tolist()])
         for name, split in splits.items()
     }
+    if (train := splits["train"]) and (train.descriptions or train.unlabelled):
+        digests["train_digest"] = digest(
+            [digests["train_digest"], train.descriptions, list(train.unlabelled)]
+        )
+    return digests
 
 
 def _harmless_keys(inputs: TrainingInputs) -> list[str]:
     """The settings that may change between the starts of one run."""
     keys = ["augment.show", "train.checkpoint_every", "generator.max_requests"]
+    keys += [] if inputs.learner.embeds else ["model.pooling"]
     uses = {
         "parser": inputs.needs_spans,
         "generator": inputs.generates,

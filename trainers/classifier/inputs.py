@@ -8,13 +8,14 @@ only text. Their copies are cached as text, and then stand in for those methods 
 import collections
 import dataclasses
 import functools
+import itertools
 import logging
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
 from ... import augment, data, hosts
 from ...augment import Augmentation, Batch, registry
@@ -30,13 +31,16 @@ from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ...storage import digest
 from ..generators.provider import ModelProvider, Texts
 from ..loop.loader import Loader
-from ..offline.copy import Copy
+from ..offline.copy import Copy, Text
 from ..offline.edit import has_text
 from ..offline.pipeline import Pipeline
 from ..runtime.memory import release_memory
+from ..weak_supervision.label_names import trusted
 from .embedding import Embedder
 
 log = logging.getLogger(__name__)
+
+_NAME_WEIGHT = 3  # In labelled rows.
 
 
 class Shared:
@@ -46,6 +50,12 @@ class Shared:
         self.encoder = functools.cache(Pretrained.encoder)
         self.masked_lm = functools.cache(Pretrained.masked_lm)
         self.embedders: dict[tuple[Pretrained, int], Embedder] = {}
+
+
+class WeightedRows(NamedTuple):
+    texts: Sequence[Text]
+    labels: Float[np.ndarray, "row class"]
+    weights: Float[np.ndarray, " row"]
 
 
 class TrainingInputs:
@@ -66,6 +76,7 @@ class TrainingInputs:
         shared: Shared | None = None,
     ) -> None:
         self.config, self.rows, self.custom, self.shared = config, rows, custom, shared
+        self._embedders = shared.embedders if shared else {}
         self.learner = LEARNERS[config.learner_name]
         self.pretrained = pretrained = _checked_model(config.model, rows.classes)
         if custom is not None and config.augment.method != "none":
@@ -135,15 +146,53 @@ class TrainingInputs:
         release_memory()
         return made
 
+    def on(self, rows: data.Examples, config: Config | None = None) -> "TrainingInputs":
+        """The inputs for other rows, such as a fold's. No row's frozen vector is made twice."""
+        custom = None if config else self.custom
+        other = TrainingInputs(config or self.config, rows, custom, shared=self.shared)
+        other._embedders = self._embedders
+        return other
+
     def embedder(self) -> Embedder:
         """The model as a frozen sentence encoder."""
         assert self.pretrained
         key = self.pretrained, self.config.model.max_length
-        if not self.shared:
-            return Embedder(*key)
-        if key not in self.shared.embedders:
-            self.shared.embedders[key] = Embedder(*key, remember=True)
-        return self.shared.embedders[key]
+        if key not in self._embedders:
+            self._embedders[key] = Embedder(*key, remember=True)
+        return self._embedders[key]
+
+    @functools.cached_property
+    def names(self) -> dict[int, Text]:
+        """A row for each class whose name or description agrees with the labelled rows."""
+        rows = self.rows
+        named = {number: (text,) for number, text in enumerate(rows.descriptions) if text}
+        if not named or len(rows.texts[0]) == 2:  # A name is no example of a pair.
+            return {}
+        vectors = self.embedder()([*named.values(), *rows.texts]).vectors
+        names, texts = np.split(vectors, [len(named)])
+        kept = trusted(names, np.array(list(named)), texts, rows.labels)
+        return dict(itertools.compress(named.items(), kept))
+
+    @property
+    def class_weights(self) -> Float[np.ndarray, " class"] | None:
+        """scikit-learn's "balanced" weights, if the config asks for them."""
+        if not self.config.class_weights:
+            return None
+        sizes = self.rows.probabilities.sum(axis=0)
+        return sizes.sum() / np.count_nonzero(sizes) / np.maximum(sizes, 1)
+
+    def weighted_rows(self, copies: Sequence[Copy], copy_weight: float) -> WeightedRows:
+        """What a sentence encoder's learner trains on: the rows, the names, and then `copies`."""
+        rows, names = self.rows, np.eye(len(self.rows.classes))[list(self.names)]
+        texts = [*rows.texts, *self.names.values(), *(copy.texts for copy in copies)]
+        labels = np.array([*rows.probabilities, *names, *(copy.labels for copy in copies)])
+        weights = np.array(
+            [float(self.config.augment.originals)] * len(rows)
+            + [_NAME_WEIGHT] * len(names)
+            + [0 if copy.problem else copy_weight for copy in copies]
+        )
+        balance = 1 if self.class_weights is None else labels @ self.class_weights
+        return WeightedRows(texts, labels, weights * balance)
 
     def prepare(self) -> tuple[Augmentation, Loader]:
         """What a training step needs. This fits, generates, parses and tokenises."""
@@ -268,7 +317,7 @@ def _checked_model(model: ModelConfig, classes: Sequence[str]) -> Pretrained | N
     """None for a classifier that starts from random weights."""
     if model.name in WORD_CLASSIFIERS:
         return None
-    pretrained = Pretrained(model.name, model.dropout, model.precision)
+    pretrained = Pretrained(model.name, model.dropout, model.precision, model.pooling or "own")
     if model.max_length > pretrained.arch.max_length:  # JAX would not raise on such a position.
         raise UserError(
             f"{model.name} reads at most {pretrained.arch.max_length} tokens. "

@@ -35,12 +35,15 @@ class Model(Protocol):
     def save(self, folder: Path) -> Mapping[str, Any]:
         """Writes its files, and returns whatever `load` will need to find in the record."""
 
+    def tempered(self, temperature: float) -> "Model":
+        """The same classifier, with its logits divided by `temperature`."""
+
 
 class Fit(NamedTuple):
     """What `Learner.fit` returns.
 
     Attributes:
-        progress: Its history has at least one evaluation, and its counts have "tokens".
+        progress: Its history has at least one entry, and its counts have "tokens".
         cut_rows: The training rows that were longer than the model reads.
         preparing: The seconds that passed before those of `progress`.
     """
@@ -54,7 +57,7 @@ class Fit(NamedTuple):
 
 class Learner(Protocol):
     def fit(self, inputs: TrainingInputs, dev: Examples | None, store: Store) -> Fit:
-        """Learns from `inputs`, and selects on `dev`. With None, it selects nothing.
+        """Learns from `inputs`, and selects on `dev`. With None, it selects and scores nothing.
 
         A learner that makes updates runs a `Loop` with `store`, and so resumes.
         """

@@ -11,12 +11,14 @@ import numpy as np
 
 from ... import data
 from ...models.encoders.load import Pretrained
-from ...models.encoders.save import save_encoder
+from ...models.encoders.save import save_sentence_encoder
+from ...models.encoders.sentence import Dense
 from ...models.hf.weights import read_tensors, write_tensors
 from ..loop.evaluation import scores
 from ..loop.state import Progress, Store
 from ..offline.copy import Text
 from ..runtime.devices import Devices
+from ..weak_supervision.self_training import PseudoLabels, self_train
 from .embedding import Embedder
 from .inputs import TrainingInputs, warn_of_cuts
 from .learner import Fit, Logits, chunked_logits
@@ -43,9 +45,16 @@ class LinearProbe:
 
         return chunked_logits(compute, rows, self.embed.max_length)
 
+    def tempered(self, temperature: float) -> "LinearProbe":
+        return LinearProbe(self.embed, Regression(*(part / temperature for part in self.head)))
+
     def save(self, folder: Path) -> Mapping[str, Any]:
-        save_encoder(folder, self.embed.tuned, self.embed.pretrained, self.embed.max_length)
-        write_tensors(folder / _HEAD, self.head._asdict())
+        """sentence-transformers cannot join two vectors, so a head on pairs is ours alone."""
+        embed, head = self.embed, self.head
+        single = len(head.kernel) == embed.encoder.width
+        layer = Dense(*head, "Identity", normalised=True) if single else None
+        save_sentence_encoder(folder, embed.tuned, embed.pretrained, embed.max_length, layer)
+        write_tensors(folder / _HEAD, head._asdict())
         return {"network": "frozen"}
 
 
@@ -58,7 +67,8 @@ def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
     if store.workdir:  # A run with no workdir is one of many.
         name, rows = inputs.config.model.name, len(inputs.rows)
         log.info(f"{name}, frozen: a regression on {rows} rows, on {Devices()}.")
-    return fit_probe(inputs, dev, inputs.embedder, C_VALUES if dev else [_C_WITHOUT_DEV])
+    c_values = C_VALUES if dev else [_C_WITHOUT_DEV]
+    return fit_probe(inputs, dev, inputs.embedder, c_values, inputs.rows.unlabelled)
 
 
 def fit_probe(
@@ -66,25 +76,27 @@ def fit_probe(
     dev: data.Examples | None,
     embedder: Callable[[], Embedder],
     c_values: Sequence[float],
+    unlabelled: Sequence[Text] = (),
 ) -> Fit:
     """The loss is that of fine-tuning: mean CE(originals) + γ·mean CE(usable copies)."""
     began, rows, config = time.monotonic(), inputs.rows, inputs.config
     copies = [copy for copy in inputs.copies if not copy.problem]
-    originals = len(rows) * config.augment.originals
-    labels = np.array([*rows.probabilities[:originals], *(copy.labels for copy in copies)])
-    weights = np.ones(len(labels))
-    weights[originals:] = config.augment.gamma * len(rows) / max(len(copies), 1)
+    copy_weight = config.augment.gamma * len(rows) / max(len(copies), 1)
+    left_out = 0 if config.augment.originals else len(rows)
+    texts, labels, weights = inputs.weighted_rows(copies, copy_weight)
+    texts, labels, weights = texts[left_out:], labels[left_out:], weights[left_out:]
 
     embed = embedder()
-    trained = embed([*rows.texts[:originals], *(copy.texts for copy in copies)])
-    held, truth = (embed(dev.texts), dev.probabilities) if dev else (trained, labels)
+    trained, held = embed(texts), embed(dev.texts) if dev else None
     warn_of_cuts("training", trained.cut, embed.max_length)
-    warn_of_cuts("dev", held.cut if dev else [], embed.max_length)
-    heads = {c: regress(trained.vectors, labels, weights, c) for c in c_values}
-    history = [
-        {"step": step, "c": c, **scores(head(held.vectors), truth)}
-        for step, (c, head) in enumerate(heads.items(), 1)
-    ]
+    warn_of_cuts("dev", held.cut if held else [], embed.max_length)
+    known = trained.vectors, labels, weights
+    if unlabelled:
+        known = _with_pseudo_labels(*known, embed(unlabelled).vectors)
+    heads = {c: regress(*known, c) for c in c_values}
+    history = [{"step": step, "c": c} for step, c in enumerate(c_values, 1)]
+    for entry, head in zip(history, heads.values(), strict=True):
+        entry |= scores(head(held.vectors), dev.probabilities) if dev and held else {}
     counts = {
         "synthetic_rows": len(inputs.copies),
         "unchanged_rows": len(inputs.copies) - len(copies),
@@ -92,4 +104,23 @@ def fit_probe(
     }
     progress = Progress(len(history), history, counts, time.monotonic() - began)
     model = LinearProbe(embed, heads[progress.best["c"]])
-    return Fit(model, progress, Devices(), int(trained.cut[:originals].sum()))
+    return Fit(model, progress, Devices(), int(trained.cut[: len(rows) - left_out].sum()))
+
+
+def _with_pseudo_labels(
+    vectors: np.ndarray, labels: np.ndarray, weights: np.ndarray, unlabelled: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What `regress` takes, with the `unlabelled` vectors as self-training labels them."""
+
+    def joined(pseudo: PseudoLabels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        kept = pseudo.weights > 0
+        return (
+            np.vstack([vectors, unlabelled[kept]]),
+            np.vstack([labels, pseudo.labels[kept]]),
+            np.append(weights, pseudo.weights[kept]),
+        )
+
+    def predict(pseudo: PseudoLabels) -> Logits:
+        return regress(*joined(pseudo), _C_WITHOUT_DEV)(unlabelled)
+
+    return joined(self_train(predict, len(unlabelled), weights @ labels))

@@ -10,28 +10,40 @@ from ...configs.schema import Config
 from ..loop.evaluation import scores
 from ..loop.state import DiskStore
 from ..workdir import records
-from .fingerprint import describe_run
+from .fingerprint import describe_run, with_stored_pooling
 from .inputs import TrainingInputs, count_copies
-from .learner import find_learner
+from .report import detailed_scores, suspect_labels
 from .saved_model import open_model, save_model
+from .validation import HeldOut, fit_validated, without_training_rows
 
 log = logging.getLogger(__name__)
 
 
 def train_classifier(config: Config, workdir: Path, custom: Augmentation | None) -> dict[str, Any]:
     """The model is selected on dev, and only that one is scored on test."""
+    config, validation = with_stored_pooling(config, workdir), config.validation
     splits = data.load_splits(config.data, config.seed)
+    splits = without_training_rows(splits) if validation.report else splits
     inputs = TrainingInputs(config, splits.train, custom)
     run = describe_run(splits, inputs)
 
+    def score(held: HeldOut) -> dict[str, Any]:
+        if validation.report:
+            return detailed_scores(held)
+        return scores(held.logits, held.rows.probabilities)
+
     def finish() -> dict[str, Any]:
-        learner, store = find_learner(config.learner_name), DiskStore(workdir, run.record)
-        fit = learner.fit(inputs, splits.dev, store)
+        fit, held = fit_validated(inputs, splits.dev, DiskStore(workdir, run.record))
         records.write_json(workdir / "run.json", run.record)  # A learner need not use the store.
         save_model(workdir / "model", fit.model, config, splits.train)
         results = fit.progress.summary(len(splits.train), cut_rows=fit.cut_rows)
+        if held:
+            results["dev"] |= score(held)
         if test := splits.test:
-            results["test"] = scores(fit.model.logits(test.texts), test.probabilities)
+            results["test"] = score(HeldOut(test, fit.model.logits(test.texts)))
+        if validation.report:
+            results["suspect_labels"] = suspect_labels(inputs, None if splits.dev else held)
+        results["train"] |= _weak_supervision(inputs)
         if synthetic := fit.progress.counts.get("synthetic_rows"):
             unchanged = f"{fit.progress.counts['unchanged_rows']} of {synthetic} synthetic rows"
             log.info(f"{unchanged} were unchanged, and so not trained on.")
@@ -47,3 +59,14 @@ def train_classifier(config: Config, workdir: Path, custom: Augmentation | None)
             open_model(workdir / "model")
 
     return records.run_once(workdir, run, finish, check_model, checkpointed=inputs.learner.updates)
+
+
+def _weak_supervision(inputs: TrainingInputs) -> dict[str, Any]:
+    """Which label names were used, and how many unlabelled rows."""
+    rows = inputs.rows
+    used: dict[str, Any] = {}
+    if not inputs.learner.embeds:
+        return used
+    if rows.descriptions:
+        used["label_names"] = [rows.classes[number] for number in inputs.names]
+    return used | ({"unlabelled_rows": len(rows.unlabelled)} if rows.unlabelled else {})

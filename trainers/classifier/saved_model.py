@@ -1,5 +1,6 @@
 """A finished run's classifier, in a folder that stands alone: a learner's files, and a record."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,15 +16,24 @@ _RECORD = "textgraft.json"
 
 
 class SavedModel(NamedTuple):
-    """`texts` is the number of texts in a row."""
+    """What a model folder holds.
+
+    Attributes:
+        texts: The number of texts in a row.
+        labels: What the `classes` stand for in Python, which may be numbers.
+    """
 
     model: Model
     classes: Sequence[str]
     texts: int
+    learner: str
+    labels: Sequence[object]
 
 
 @hosts.on_first
-def save_model(path: Path, model: Model, config: Config, rows: data.Examples) -> None:
+def save_model(
+    path: Path, model: Model, config: Config, rows: data.Examples, labels: Sequence[object] = ()
+) -> None:
     path.mkdir(exist_ok=True)
     (path / _RECORD).unlink(missing_ok=True)
     record = {
@@ -31,13 +41,28 @@ def save_model(path: Path, model: Model, config: Config, rows: data.Examples) ->
         "classes": rows.classes,
         "texts": len(rows.texts[0]),
         "max_length": config.model.max_length,
+        **({"labels": labels} if labels else {}),
         **model.save(path),
     }
     records.write_json(path / _RECORD, record)  # Last, so that its presence vouches for the rest.
 
 
-def load_model(path: Path) -> SavedModel:
-    """From a finished run's workdir, or from its `model` folder, wherever that has been moved."""
+def copy_model(folder: Path, path: Path) -> None:
+    """`path` must be new, empty, or another model's folder, which is then replaced."""
+    if path.exists() and not (path / _RECORD).exists() and (path.is_file() or any(path.iterdir())):
+        raise UserError(f"{path} holds other files, and is not a model. Choose another path.")
+    path.mkdir(parents=True, exist_ok=True)
+    (path / _RECORD).unlink(missing_ok=True)
+    for stale in [path / "modules.json", *path.glob("model*.safetensors")]:
+        stale.unlink(missing_ok=True)
+    for file in sorted(folder.rglob("*"), key=lambda file: file.name == _RECORD):
+        if file.is_file():
+            (target := path / file.relative_to(folder)).parent.mkdir(exist_ok=True)
+            shutil.copyfile(file, target)
+
+
+def find_model(path: Path) -> Path:
+    """The model folder of a finished run's workdir, or `path` if it is one."""
     path = path.expanduser().absolute()
     folder = path if (path / _RECORD).exists() else path / "model"
     if not (folder / _RECORD).exists():
@@ -50,6 +75,12 @@ def load_model(path: Path) -> SavedModel:
                 f"{folder} is missing. If it was moved, give its new path. To rebuild it, delete "
                 "results.json and run the training command again."
             )
+    return folder
+
+
+def load_model(path: Path) -> SavedModel:
+    """From a finished run's workdir, or from its `model` folder, wherever that has been moved."""
+    folder = find_model(path)
     try:
         return open_model(folder)
     except Damaged as error:
@@ -71,7 +102,8 @@ def open_model(folder: Path) -> SavedModel:
     if name not in LEARNERS:
         raise UserError(f"{folder} is of the learner {name!r}. Upgrade textgraft to open it.")
     try:
-        return SavedModel(find_learner(name).load(folder, record), classes, texts)
+        model = find_learner(name).load(folder, record)
     except (ValueError, KeyError, FileNotFoundError) as error:
         cause = str(error).partition(". ")[0].rstrip(".")  # Its advice is for a download.
         raise Damaged(f"The model in {folder} is damaged: {cause}.") from error
+    return SavedModel(model, classes, texts, name, record.get("labels", classes))

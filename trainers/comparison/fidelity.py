@@ -43,6 +43,7 @@ def fidelity(
     judges, or it would recognise the words that are left.
     """
     edits = [Copy(row, 0, tuple(texts), np.array(labels)) for row, texts, labels in unjudged]
+    assert splits.dev is not None
     rng, sources = np.random.default_rng(0), np.array([edit.row for edit in edits])
     train = np.union1d(sources, rng.permutation(len(splits.train))[:_JUDGE_ROWS])
     own = splits.train.select(train)

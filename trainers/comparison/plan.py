@@ -2,20 +2,20 @@
 
 import dataclasses
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from ...augment import registry
 from ...configs import Config, ModelConfig, TrainConfig
 from ...configs.learners import FINETUNE, FROZEN, LEARNERS
+from ...configs.overrides import override
 from ...configs.schema import BERT_BASE, FROZEN_COPIES, MINILM, MPNET
 from ...data.splits import DataConfig, read_dataset
 from ...errors import UserError, unknown
-from ...models.encoders.load import Pretrained
-from ...models.word_level.classifiers import WORD_CLASSIFIERS
+from ..few_shot.defaults import fine_tuning_schedule
 from ..generators.provider import settings_for
 from .trials import FOLDS, trials, with_test_rows
 
@@ -33,6 +33,7 @@ _REFUSED = {
     "augment.method": "Use --methods.",
     "learner": "Name it before a method instead, as in --methods frozen+eda.",
     "model.frozen": "The frozen encoder always runs. To add a method, use --methods frozen+NAME.",
+    "validation.folds": "It makes its own folds where there is no test set.",
     "train.patience": "Every method gets the same updates.",
 }
 
@@ -57,6 +58,13 @@ class CompareOptions:
     frozen_model: str = MPNET
     test_rows: int | None = None
     worthwhile: float = 0.02
+
+    @classmethod
+    def of(cls, methods: Sequence[str], given: Mapping[str, object], **own: Any) -> Self:
+        """From the settings `given` by their dotted keys, and the other attributes."""
+        names = [name.strip() for name in methods]
+        config = override(Config(), {"augment.method": all_methods(names), **given})
+        return cls(config=config, given=set(given), methods=names, **own)
 
 
 class Arm(NamedTuple):
@@ -100,8 +108,12 @@ class Plan:
     def __init__(self, request: CompareOptions) -> None:
         for key in sorted(_REFUSED.keys() & request.given):
             raise UserError(f"A comparison cannot take --config.{key}. {_REFUSED[key]}")
+        if request.seeds is not None and request.seeds < 1:
+            raise UserError(f"A comparison needs 1 seed or more, not {request.seeds}.")
         self.request, self.arms = request, _arms(request.methods)
         config, paper = request.config, request.protocol == "paper"
+        if not config.data.dev_fraction:
+            raise UserError("A comparison selects on dev, so data.dev_fraction must be above 0.")
         self.dataset = with_test_rows(read_dataset(config.data), request.test_rows)
         self.folds = FOLDS if self.dataset.test is None else None
         self.seeds = request.seeds or (1 if self.folds else _SEEDS)
@@ -112,7 +124,7 @@ class Plan:
         config = replace(config, model=self._chosen("model", model), data=self._sampling(paper))
         self.trials = list(trials(self.dataset, config.data, config.seed, self.seeds))
         self.rows = len(self.trials[0].splits.train)
-        train = _PAPER_SCHEDULE if paper else _fair_schedule(config.model, self.rows)
+        train = _PAPER_SCHEDULE if paper else fine_tuning_schedule(config.model, self.rows)
         train = self._chosen("train", vars(train))
         if "train.epochs" in request.given and "train.steps" not in request.given:
             train = replace(train, steps=None)
@@ -129,7 +141,10 @@ class Plan:
         generator = settings_for(common.generator, registry.calls(arm.method, options))
         model, train = common.model, self._schedule(arm)
         if LEARNERS[arm.learner].embeds:
-            model = ModelConfig(name=self.request.frozen_model, max_length=model.max_length)
+            same = {
+                name: getattr(model, name) for name in ("max_length", "pooling", "tuned_layers")
+            }
+            model = ModelConfig(name=self.request.frozen_model, **same)
         if "generator.copies" not in self.request.given:
             generator = replace(generator, copies=self._copies(arm, train))
         learner = None if arm.learner == FINETUNE else arm.learner
@@ -173,6 +188,7 @@ class Plan:
             return chosen
         # Who has so few rows to train on has no more for dev. One row is left for rounding.
         dev = next(trials(self.dataset, chosen, config.seed, 1)).splits.dev
+        assert dev is not None
         most = int(np.bincount(dev.labels).max()) - (self.dataset.dev is None)
         return replace(chosen, dev_shots=max(1, min(chosen.shots, most)))
 
@@ -203,18 +219,6 @@ def _arms(names: Sequence[str]) -> list[Arm]:
         dict.fromkeys([*controls, *names]), key=lambda name: Arm(name).learner != FINETUNE
     )
     return [Arm(name) for name in dict.fromkeys([BASELINE, *last])]
-
-
-def _fair_schedule(model: ModelConfig, rows: int) -> TrainConfig:
-    """Enough updates for a baseline to fit its rows, however few they are."""
-    size = 8 if rows < 256 else 16 if rows < 2048 else 32
-    if model.name in WORD_CLASSIFIERS:
-        steps = max(300, math.ceil(10 * rows / size))
-        return TrainConfig(batch_size=size, steps=steps, learning_rate=1e-3)
-    epoch = rows / size
-    steps = math.ceil(max(100, min(6 * epoch, 300), 3 * epoch))
-    rate = 5e-5 if Pretrained(model.name).arch.hidden > 512 else 2e-4
-    return TrainConfig(batch_size=size, steps=steps, learning_rate=rate)
 
 
 def _in_updates(train: TrainConfig, rows: int) -> TrainConfig:

@@ -5,6 +5,7 @@ methods/ARM/run.json           an arm's settings, as a training run records them
 methods/ARM/TRIAL.json         a finished cell
 """
 
+import dataclasses
 import logging
 import time
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 from ...configs.learners import FROZEN
 from ...configs.schema import Config
 from ...errors import Damaged, UserError
-from ..classifier.fingerprint import describe_data, describe_run
+from ..classifier.fingerprint import describe_data, describe_run, with_stored_pooling
 from ..runtime.memory import release_memory
 from ..workdir import gcs, records
 from .cells import CellRunner
@@ -29,15 +30,20 @@ log = logging.getLogger(__name__)
 
 def compare(request: CompareOptions, workdir: Path, program: str) -> dict[str, Any]:
     """Returns what results.json holds. `program` begins the recommended command."""
-    if gcs.address(workdir):
-        raise UserError("A comparison runs on one host, in a local workdir.")
-    plan = Plan(request)
+    check_workdir(workdir)
+    config = with_stored_pooling(request.config, workdir / "methods" / FROZEN)
+    plan = Plan(dataclasses.replace(request, config=config))
     with records.claim(workdir):
         cells, failed = _Comparison(plan, workdir).finish()
         summary = summarise(plan, cells, failed, program, workdir)
         results = records.write_json(workdir / "results.json", summary)
         write_reports(workdir, results)
     return results
+
+
+def check_workdir(workdir: Path) -> None:
+    if gcs.address(workdir):
+        raise UserError("A comparison runs on one host, in a local workdir.")
 
 
 class _Comparison:

@@ -37,7 +37,7 @@ def summarise(
             if name in named
         }
     dev = {name: [unselected(run["history"]) for run in runs] for name, runs in named.items()}
-    best, shares = Arm(choose(dev, len(splits.dev))), splits.train.probabilities.mean(axis=0)
+    best, shares = Arm(choose(dev, len(splits.dev or ()))), splits.train.probabilities.mean(axis=0)
     results = {
         "kind": "comparison",
         "protocol": plan.request.protocol,

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from ...data import Examples
-from ...data.sampling import deal_folds, take_fraction
+from ...data.sampling import deal_folds, distinct_sizes, take_fraction
 from ...data.splits import DataConfig, Dataset, Splits, sample_splits
 from ...errors import UserError
 
@@ -61,23 +61,15 @@ def cautions(dataset: Dataset) -> Iterator[str]:
             more = f" and {len(rare) - 10} more" * (len(rare) > 10)
             yield f"These labels have fewer rows than folds: {', '.join(rare[:10])}{more}."
     else:
-        known = set(_keys(rows))
-        if seen := sum(key in known for key in _keys(dataset.test)):
+        known = set(rows.folded)
+        if seen := sum(text in known for text in dataset.test.folded):
             yield f"The training file also holds {seen} of the {len(dataset.test)} test rows."
 
 
 def _folds(rows: Examples, name: str, seed: int) -> Int[np.ndarray, " row"]:
-    """Rows with the same text share a fold, so that none is tested after its twin was learnt."""
-    firsts: dict[str, int] = {}
-    twins = [firsts.setdefault(key, row) for row, key in enumerate(_keys(rows))]
-    distinct, places = np.unique(twins, return_inverse=True)
-    if np.bincount(rows.labels[distinct]).max() < FOLDS:
+    if distinct_sizes(rows).max() < FOLDS:
         raise UserError(
             f"With no test set, {name} is cut into {FOLDS} folds, but no label has {FOLDS} "
             "different rows. Add rows, or give a test file with --test."
         )
-    return deal_folds(rows.select(distinct), FOLDS, np.random.default_rng(seed))[places]
-
-
-def _keys(rows: Examples) -> list[str]:
-    return ["\t".join(" ".join(text.casefold().split()) for text in row) for row in rows.texts]
+    return deal_folds(rows, FOLDS, np.random.default_rng(seed))

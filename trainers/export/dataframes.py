@@ -51,7 +51,7 @@ def augment_data(
         protect: Phrases, matched as whole words in any case, and patterns. No method edits them.
         protect_negations: Also protects "not", "never", "didn't" and the like.
     """
-    kind = _kind_of(data)
+    kind = kind_of(data)
     if kind is not None and labels is not None:
         raise UserError("A DataFrame or dataset holds its own labels. Name them with label_column.")
     columns = kind.columns(data) if kind else _listed(data, labels)
@@ -85,7 +85,7 @@ def augment_data(
     return [dict(zip([*columns, *COLUMNS], export.cells(row), strict=True)) for row in made]
 
 
-def _kind_of(data: Any) -> Any:
+def kind_of(data: Any) -> Any:
     """Neither library is imported here: whoever has one of its objects has done that."""
     if isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())):
         return _DataFrame
@@ -103,13 +103,13 @@ def _listed(data: Any, labels: Iterable[Any] | None) -> dict[str, list[Any]]:
     rows = as_rows(list(data))
     columns = dict(zip(("text", "text_pair"), map(list, zip(*rows, strict=True)), strict=False))
     if labels is not None:
-        columns["label"] = list(map(_plain, labels))
+        columns["label"] = list(map(plain_value, labels))
         if len(columns["label"]) != len(rows):
             raise UserError(f"There are {len(rows)} texts, but {len(columns['label'])} labels.")
     return columns
 
 
-def _plain(label: Any) -> Any:
+def plain_value(label: Any) -> Any:
     """NumPy's and pandas' values as Python's."""
     if "pandas" in sys.modules and label is sys.modules["pandas"].NA:
         return None

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 import optax
+import scipy.special
 from jaxtyping import Array, Float, Int
 
 from ... import hosts
@@ -18,6 +19,7 @@ from ..runtime.devices import Devices
 
 _TOKENS = 2048  # For one device in one call.
 _ROWS = 16  # A share has a multiple of so many places, so that similar corpora share a program.
+_BINS = 10
 
 
 class Evaluator:
@@ -82,3 +84,13 @@ def macro_f1(truth: Int[np.ndarray, " row"], guess: Int[np.ndarray, " row"]) -> 
     classes = np.union1d(truth, guess)[:, None]
     true, guessed = truth == classes, guess == classes
     return float(np.mean(2 * (true & guessed).sum(1) / (true.sum(1) + guessed.sum(1))))
+
+
+def calibration_error(
+    logits: Float[np.ndarray, "row class"], truth: Int[np.ndarray, " row"]
+) -> float:
+    """The expected calibration error: how far confidence lies from accuracy, over ten bins."""
+    confidence = scipy.special.softmax(logits, axis=1).max(axis=1)
+    bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
+    gaps = np.bincount(bins, confidence - (logits.argmax(axis=1) == truth))
+    return float(np.abs(gaps).sum() / len(truth))

@@ -48,7 +48,7 @@ class Monitor:
     def evaluated(self, step: int, scores: dict[str, float]) -> None:
         self._write("dev", step, {name: value for name, value in scores.items() if name != "rows"})
         accuracy = f"accuracy {scores['accuracy']:.2%}, " if "accuracy" in scores else ""
-        if self.lasting:
+        if self.lasting and scores:
             log.info(f"Step {step}: dev {accuracy}loss {scores['loss']:.3f}")
 
     def _write(self, split: str, step: int, scalars: dict[str, Any]) -> None:

@@ -62,6 +62,7 @@ class ClassificationLoss(Objective):
 
     augmentation: Augmentation
     gamma: float = dataclasses.field(metadata={"static": True})
+    class_weights: Float[np.ndarray, " class"] | None = None
 
     @property
     def reads_model(self) -> bool:
@@ -71,6 +72,8 @@ class ClassificationLoss(Objective):
         batch = with_saliency(model, batch) if self.reads_model else batch
         batch = self.augmentation(key, batch).replace(donor=None, saliency=None, spans=None)
         weights = loss_weights(batch, self.gamma, axis_name=AXIS)
+        if self.class_weights is not None:
+            weights *= batch.labels @ self.class_weights
         flags = {
             "synthetic_rows": batch.synthetic,
             "unchanged_rows": batch.synthetic & ~batch.changed,

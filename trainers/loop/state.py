@@ -33,8 +33,12 @@ class Progress:
 
     @property
     def best(self) -> dict[str, Any]:
-        """The evaluation with the highest accuracy, if it has one, and then the lowest loss."""
-        return max(self.history, key=lambda dev: (dev.get("accuracy", 0), -dev["loss"]), default={})
+        """The evaluation with the highest accuracy, and then the lowest loss, if it has those."""
+
+        def merit(dev: dict[str, float]) -> tuple[float, float]:
+            return dev.get("accuracy", 0), -dev.get("loss", 0)
+
+        return max(self.history, key=merit, default={})
 
     @property
     def best_step(self) -> int:

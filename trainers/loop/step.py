@@ -74,6 +74,15 @@ class TrainStep:
         self._prepare = devices.parallel(functools.partial(_prepare, accumulation))
         self._measure = devices.parallel(_measure)
         self._update, self._compiled = _shared_update(optimiser, *devices.devices)
+        self._lanes: int | None = None
+
+    def fix_size(self, loader: Loader, steps: Iterable[int]) -> None:
+        """Pads every later batch to the largest of these `steps`, so that one program serves all.
+
+        In a short run, that costs less than compiling a program for each size.
+        """
+        self._lanes = 1
+        self._lanes = max(packed.layout.row.shape[-2] for packed in self.prepare(loader, steps))
 
     def prepare(
         self, loader: Loader, steps: Iterable[int], model: Callable[[], Any] | None = None
@@ -110,7 +119,9 @@ class TrainStep:
     def _pack(self, step: int, rows: Prepared, sizes: RowSizes) -> PackedBatch:
         """Every host packs from the lengths of all rows, so all choose the same size."""
         flags, tokens = jax.tree.map(lambda x: x[0], jax.device_get(sizes))
-        layout = Layout.packed(tokens, narrowed_width(rows.batch.ids.shape[-1], int(tokens.max())))
+        room, longest = rows.batch.ids.shape[-1], int(tokens.max())
+        width = narrowed_width(room, max(room, longest) if self._lanes else longest)
+        layout = Layout.packed(tokens, width, self._lanes or 1)
         counts = {**flags, "tokens": tokens, "slots": layout.row.size}
         totals = {name: int(np.sum(count)) for name, count in counts.items()}
         return PackedBatch(step, rows, self.devices.own(layout), totals)

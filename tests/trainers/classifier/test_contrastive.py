@@ -23,6 +23,7 @@ def config(toy_model, toy_reviews):
         "model.name": toy_model,
         "model.dropout": 0,
         "data.name": toy_reviews,
+        "data.use_label_names": False,
         "train.batch_size": 16,
         "train.steps": 12,
         "train.checkpoint_every": 4,
@@ -134,10 +135,10 @@ def test_one_device_and_four_have_the_same_loss_and_gradient(config, monkeypatch
     np.testing.assert_allclose(*seen, rtol=1e-4)
 
 
-def test_each_row_comes_with_its_copy_for_the_epoch(config, toy_tokenizer):
+def test_each_row_comes_with_its_copy_for_the_epoch(config):
     mixed = config({"augment.method": "randmix", "augment.gamma": 0.5, "generator.copies": 2})
     inputs = TrainingInputs(mixed, training_rows(mixed))
-    rows = contrastive._Rows(inputs, toy_tokenizer)
+    rows = contrastive._Rows(inputs, inputs.pretrained)
     for epoch in range(3):
         batch, weights = rows.batch(list(range(40)), donors=None, copy=np.full(40, epoch))
         copies = [copy for copy in inputs.copies if copy.number == epoch % 2]
@@ -165,7 +166,7 @@ def test_it_is_compared_on_its_own_schedule(toy_model, toy_reviews, tmp_path, mo
     assert launch.main(["compare", str(toy_reviews), *models, *flags]) == 0
     results = json.loads((tmp_path / "results.json").read_text())
     fed = results["methods"]["contrastive+eda_swap"]
-    assert (fed["steps"], list(fed["against"]), results["failed"]) == (13, ["contrastive"], {})
+    assert (fed["steps"], list(fed["against"]), results["failed"]) == (20, ["contrastive"], {})
     assert fed["edits"]
 
     assert launch.main(shlex.split(results["recommended"]["command"])[1:]) == 0

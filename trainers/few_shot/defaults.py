@@ -1,0 +1,96 @@
+"""The settings that `launch.py train` and `TextClassifier` choose for a user's rows."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ... import data
+from ...configs.learners import CONTRASTIVE, LEARNERS
+from ...configs.overrides import override
+from ...configs.schema import FROZEN_COPIES, MPNET, MULTILINGUAL, Config, ModelConfig, TrainConfig
+from ...data.parsing.language import plainly_not_english
+from ...data.splits import read_dataset, sample_splits
+from ...models.encoders.load import Pretrained
+from ...models.word_level.classifiers import WORD_CLASSIFIERS
+
+log = logging.getLogger(__name__)
+
+_FOLDS = 5
+_LARGE = 512  # Encoders that are wider cost about four times as much.
+_FEW_ROWS = 512
+_PASSAGES, _PASSAGE_ROWS = 60, 3  # What is read to tell the language.
+_FOREIGN = 0.25
+
+
+def file_config(given: Mapping[str, object]) -> Config:
+    """The config for the data that `given` names, which is scored on its test, dev or folds."""
+    config = _general(given)
+    dataset = read_dataset(config.data)
+    rows = dataset.everything
+    if config.data.shots or config.data.fraction:
+        rows = sample_splits(dataset, config.data, config.seed).train
+    chosen: dict[str, object] = {"validation.report": True}
+    if dataset.dev or config.data.dev_fraction:
+        chosen["validation.folds"] = 0
+    elif not dataset.test and LEARNERS[config.learner_name].updates:
+        chosen["validation.folds"] = 1
+    return rows_config(rows, chosen | dict(given))
+
+
+def rows_config(rows: data.Examples, given: Mapping[str, object]) -> Config:
+    """The settings `given` by their dotted keys, and for the others those that suit `rows`."""
+    config = _general(given)
+    learner = LEARNERS[config.learner_name]
+    if "model.name" not in given and _is_foreign(rows.texts):
+        log.warning(f"The text is not English, so the model is {MULTILINGUAL}.")
+        config = override(config, {"model.name": MULTILINGUAL})
+    chosen: dict[str, Any] = {"generator.copies": FROZEN_COPIES if learner.offline else 1}
+    if not learner.updates:  # Then folds cost next to nothing.
+        chosen["validation.folds"] = _FOLDS
+    elif learner.schedule:
+        chosen |= _dotted(learner.schedule)
+        if Pretrained(config.model.name).arch.hidden > _LARGE:
+            chosen |= {"model.tuned_layers": 4, "train.learning_rate": 3e-4}
+            chosen |= _dotted({"batch_size": 16, "epochs": 2}) if len(rows) < _FEW_ROWS else {}
+    else:
+        chosen |= _dotted(dataclasses.asdict(fine_tuning_schedule(config.model, len(rows))))
+        chosen |= {"train.steps": None} if "train.epochs" in given else {}
+    return override(config, chosen | dict(given))
+
+
+def _general(given: Mapping[str, object]) -> Config:
+    """Those that do not depend on the rows."""
+    config = override(Config(learner=CONTRASTIVE, model=ModelConfig(name=MPNET)), given)
+    embeds = LEARNERS[config.learner_name].embeds
+    chosen = {
+        "data.dev_fraction": 0,
+        "data.use_label_names": embeds,
+        "data.use_unlabelled": embeds,
+        "validation.calibrate": True,
+    }
+    return override(config, chosen | dict(given))
+
+
+def _dotted(train: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"train.{name}": value for name, value in train.items()}
+
+
+def _is_foreign(texts: Sequence[tuple[str, ...]]) -> bool:
+    """Rows are read a few at a time, since one short row says little."""
+    starts = range(0, len(texts), max(_PASSAGE_ROWS, len(texts) // _PASSAGES))
+    passages = [" ".join(row[0] for row in texts[at : at + _PASSAGE_ROWS]) for at in starts]
+    return sum(map(plainly_not_english, passages)) > _FOREIGN * len(passages)
+
+
+def fine_tuning_schedule(model: ModelConfig, rows: int) -> TrainConfig:
+    """Enough updates for a baseline to fit its rows, however few they are."""
+    size = 8 if rows < 256 else 16 if rows < 2048 else 32
+    if model.name in WORD_CLASSIFIERS:
+        steps = max(300, math.ceil(10 * rows / size))
+        return TrainConfig(batch_size=size, steps=steps, learning_rate=1e-3)
+    epoch = rows / size
+    steps = math.ceil(max(100, min(6 * epoch, 300), 3 * epoch))
+    rate = 5e-5 if Pretrained(model.name).arch.hidden > _LARGE else 2e-4
+    return TrainConfig(batch_size=size, steps=steps, learning_rate=rate)
