@@ -139,7 +139,9 @@ def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
 
     rows, lowest = _Rows(inputs, pretrained), pretrained.arch.depth - config.model.tuned_layers
     graph, state = nnx.split(inputs.embedder().encoder)
-    upper, frozen = state.split(lambda path, _: path[1] == "stack" and path[2] >= lowest, ...)
+    upper, frozen = nnx.split_state(
+        state, lambda path, _: path[1] == "stack" and path[2] >= lowest, ...
+    )
     pairs, dropout = len(inputs.rows.texts[0]) == 2, bool(config.model.dropout)
     loader = GroupedLoader(rows, settings.batch_size, config.seed, rows.classes, _GROUP)
     loop = Loop(ContrastiveLoss(graph, frozen, pairs, dropout), loader, settings, config.seed)

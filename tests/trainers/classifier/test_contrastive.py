@@ -12,8 +12,9 @@ from textgraft.models.encoders.load import Pretrained
 from textgraft.trainers.classifier import contrastive
 from textgraft.trainers.classifier.inputs import TrainingInputs
 from textgraft.trainers.classifier.saved_model import load_model
-from textgraft.trainers.loop.loader import GroupedLoader, Loader
+from textgraft.trainers.loop.loader import GroupedLoader
 from textgraft.trainers.loop.state import Store
+from textgraft.trainers.loop.step import TrainStep
 from textgraft.trainers.runtime.devices import Devices
 
 
@@ -104,15 +105,15 @@ def test_it_draws_classes_apart_and_its_folder_predicts(config, finished, toy_mo
 
 
 def test_an_interrupted_run_ends_with_the_same_model(config, finished, tmp_path, monkeypatch):
-    batch = Loader.__call__
+    update, steps = TrainStep.update, iter(range(12))
 
-    def interrupting(self, step):
-        if step == 7:
+    def interrupting(*arguments):
+        if next(steps) == 7:
             raise KeyboardInterrupt
-        return batch(self, step)
+        return update(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Loader, "__call__", interrupting)
+        patch.setattr(TrainStep, "update", interrupting)
         textgraft.train(config(), tmp_path)
     assert (tmp_path / "checkpoints/4").exists()
     for _ in range(2):  # The second time, it rebuilds the model from the checkpoints.

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import scipy.special
+
+from textgraft import UserError, configs, data
+from textgraft.trainers.classifier import linear_probe
+from textgraft.trainers.classifier.inputs import TrainingInputs
+from textgraft.trainers.classifier.report import detailed_scores
+from textgraft.trainers.classifier.validation import HeldOut, cross_validate, fit_validated
+from textgraft.trainers.loop.evaluation import calibration_error
+from textgraft.trainers.loop.state import Store
+
+
+def examples(texts, labels, classes=("a", "b", "c")):
+    rows = [(text,) for text in texts]
+    return data.Examples(rows, np.array(labels), classes, np.arange(len(rows)), len(rows))
+
+
+@pytest.fixture
+def inputs(toy_model):
+    def of(rows, **settings):
+        return TrainingInputs(configs.load("frozen", {"model.name": toy_model, **settings}), rows)
+
+    return of
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_no_row_is_scored_by_a_model_that_saw_it_or_its_twin(inputs, monkeypatch, folds):
+    texts = [*(f"good {i}" for i in range(6)), *(f"bad {i}" for i in range(6)), "GOOD  0", "alone"]
+    rows, seen = examples(texts, [0] * 6 + [1] * 6 + [0, 2]), []
+    fit, logits = linear_probe.fit, linear_probe.LinearProbe.logits
+
+    def fitting(own, *others):
+        seen.append(set(own.rows.folded))
+        return fit(own, *others)
+
+    def scoring(self, held):
+        assert not seen[-1] & {" ".join(text.lower().split()) for (text,) in held}
+        return logits(self, held)
+
+    monkeypatch.setattr(linear_probe, "fit", fitting)
+    monkeypatch.setattr(linear_probe.LinearProbe, "logits", scoring)
+    fitted, held = fit_validated(inputs(rows, **{"validation.folds": folds}), None, Store())
+    assert len(seen) == folds + 1 and seen[-1] == set(rows.folded)
+    assert all("alone" in own for own in seen) and ("alone",) not in held.rows.texts
+    assert len(held.rows) in ((13,) if folds == 3 else (4, 5))
+    assert fitted.model.head.kernel.shape[1] == 3
+
+
+def test_one_row_a_class_is_trained_on_and_not_scored(inputs, caplog):
+    assert cross_validate(inputs(examples(["good", "bad", "film"], [0, 1, 2])), 5) is None
+    assert "too few rows" in caplog.text
+
+
+def test_folds_and_dev_rows_are_not_used_together(inputs):
+    rows = examples(["good", "bad", "film"], [0, 1, 2])
+    with pytest.raises(UserError, match="takes the place of dev rows"):
+        fit_validated(inputs(rows, **{"validation.folds": 2}), rows, Store())
+
+
+def test_the_temperature_undoes_overconfidence():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(4000, 3))
+    labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    held = HeldOut(examples(["x"] * 4000, labels), 4 * logits)
+    assert held.temperature() == pytest.approx(4, rel=0.1)
+    assert calibration_error(held.logits, labels) > 0.2
+    assert calibration_error(held.tempered(held.temperature()).logits, labels) < 0.03
+
+
+def test_a_few_right_answers_do_not_make_it_certain():
+    held = HeldOut(examples("xyz", [0, 1, 2]), np.eye(3))
+    assert scipy.special.softmax(held.tempered(held.temperature()).logits[0])[0] < 0.9
+
+
+def test_the_scores_name_what_each_class_is_taken_for():
+    guesses = [0, 0, 0, 0, 0, 1, 1, 1, 0, 2]
+    scores = detailed_scores(HeldOut(examples("x" * 10, [0] * 5 + [1] * 5), np.eye(3)[guesses]))
+    assert scores["interval"] == pytest.approx([0.490, 0.943], abs=1e-3)
+    assert scores["classes"] == {
+        "a": {"rows": 5, "recall": 1, "taken_for": {}},
+        "b": {"rows": 5, "recall": 0.6, "taken_for": {"a": 1, "c": 1}},
+    }
+
+
+@pytest.mark.parametrize("learner", ["frozen", "contrastive", "finetune"])
+def test_class_weights_give_a_rare_class_its_half(inputs, learner):
+    """All rows are the same, so a classifier can learn only the shares."""
+    rows = examples(["the film"] * 16, [0] * 14 + [1] * 2, ("a", "b"))
+    train = {"train.steps": 40, "train.batch_size": 16, "train.learning_rate": 0.02}
+
+    def share(weights):
+        settings = {"learner": learner, "class_weights": weights, **train}
+        fit, _ = fit_validated(inputs(rows, **settings), None, Store())
+        return scipy.special.softmax(fit.model.logits([("the film",)])[0])[1]
+
+    assert (share(False), share(True)) == pytest.approx((0.125, 0.5), abs=0.06)

@@ -1,0 +1,95 @@
+import json
+
+import pytest
+
+from textgraft import data, launch
+from textgraft.configs.schema import MPNET, MULTILINGUAL
+from textgraft.trainers.few_shot.defaults import rows_config
+
+QUICK = ["--config.train.steps=2", "--config.train.batch_size=16"]
+
+
+@pytest.fixture
+def train(toy_model, toy_reviews, tmp_path, capsys):
+    def run(*flags, file=toy_reviews / "train.tsv", status=0):
+        workdir = tmp_path / "run"
+        command = ["train", file, f"--model={toy_model}", f"--workdir={workdir}", *flags]
+        assert launch.main(list(map(str, command))) == status
+        results = None if status else json.loads((workdir / "results.json").read_text())
+        return results, capsys.readouterr()
+
+    return run
+
+
+def test_by_default_it_tunes_on_every_row_and_scores_the_test_file(train, toy_reviews):
+    results, printed = train("--test", toy_reviews / "test.tsv", "--seed=3", *QUICK)
+    assert (results["config"]["learner"], results["config"]["seed"]) == ("contrastive", 3)
+    assert (results["train"]["rows"], results["test"]["accuracy"]) == (40, 1)
+    assert "accuracy" not in results["dev"]
+    assert "Accuracy: 100.0% (95% interval" in printed.out and " test rows." in printed.out
+    assert train("--test", toy_reviews / "test.tsv", "--seed=3", *QUICK)[1].out == printed.out
+
+
+@pytest.mark.parametrize(
+    ("learner", "rows", "phrase"),
+    [
+        ("frozen", 40, "by 5-fold cross-validation"),
+        ("contrastive", 14, "held-out rows"),
+        ("finetune", 14, "held-out rows"),
+    ],
+)
+def test_with_no_test_file_it_scores_held_out_rows(train, learner, rows, phrase):
+    results, printed = train(f"--learner={learner}", *QUICK)
+    assert (results["train"]["rows"], results["dev"]["rows"]) == (40, rows)
+    assert phrase in printed.out and "test" not in results
+
+
+def test_it_finds_a_wrong_label_and_prints_its_text_as_text(train, toy_reviews, tmp_path):
+    wrong = "good good good good good film \x1b[31m\tbad\n"
+    (file := tmp_path / "rows.tsv").write_text((toy_reviews / "train.tsv").read_text() + wrong)
+    results, printed = train("--learner=frozen", file=file)
+    (suspect,) = results["suspect_labels"]
+    assert (suspect["row"], suspect["label"], suspect["prediction"]) == (41, "bad", "good")
+    assert "The weakest classes" in printed.out and "good (1)" in printed.out
+    assert "good film" in printed.out and "\x1b" not in printed.out
+
+
+def test_test_rows_that_were_trained_on_are_not_scored(train, toy_reviews, tmp_path):
+    _, printed = train("--learner=frozen", "--test", toy_reviews / "train.tsv", status=2)
+    assert "All 40 test rows are training rows too" in printed.err
+
+    (test := tmp_path / "test.tsv").write_text(
+        (toy_reviews / "train.tsv").read_text() + "good good good\tgood\n"
+    )
+    results, printed = train("--learner=frozen", "--test", test)
+    assert results["test"]["rows"] == 1 and "40 of 41 test rows" in printed.err
+
+
+@pytest.mark.parametrize("learner", ["frozen", "contrastive"])
+def test_unlabelled_rows_are_used_and_belong_to_the_run(train, tmp_path, learner):
+    (more := tmp_path / "more.txt").write_text("good good plot\nbad bad cast\n")
+    flags = [f"--learner={learner}", "--unlabelled", more, "--folds=0", *QUICK]
+    results, printed = train(*flags)
+    assert results["train"]["unlabelled_rows"] == 2 and "2 unlabelled rows" in printed.out
+    more.write_text("another text\n")
+    assert "train_digest" in train(*flags, status=2)[1].err
+
+
+def test_a_method_feeds_the_learner(train):
+    results, _ = train("--method=eda_swap", "--folds=0", *QUICK)
+    assert sum(results["copies"].values()) == 160
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [
+        *((name, MPNET) for name in ("sst2", "snips", "tweet_emotion", "banking77", "trec")),
+        *((name, MULTILINGUAL) for name in ("nusax_id", "waimai_zh")),
+    ],
+)
+@pytest.mark.usefixtures("real_data")
+def test_the_default_model_suits_the_language(name, model, caplog):
+    rows = data.load_splits(data.DataConfig(name=name, shots=10), 0).train
+    assert rows_config(rows, {"learner": "frozen"}).model.name == model
+    assert ("not English" in caplog.text) == (model == MULTILINGUAL)
+    assert rows_config(rows, {"learner": "frozen", "model.name": "mine"}).model.name == "mine"
