@@ -32,7 +32,7 @@ ENCODERS = {
     "nusax_id": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }
 SHOTS, TEST_ROWS = 10, 500
-MOST_STEPS = 300  # For SetFit. Only banking77 would take more: about 36,000.
+MOST_STEPS = {"banking77": 100}  # For SetFit, which would take about 36,000 there.
 PROGRAMS = ("setfit", "textgraft")
 
 
@@ -54,7 +54,7 @@ def run(name: str, program: str, seed: int, folder: Path) -> dict[str, float]:
     results.parent.mkdir()
     if program == "setfit":
         peer = Path(__file__).with_name("setfit_peer.py")
-        command = [peer, model, train, test, MOST_STEPS, seed, results]
+        command = [peer, model, train, test, MOST_STEPS.get(name, -1), seed, results]
     else:
         command = [LAUNCH, "train", train, "--test", test, "--model", model, "--seed", seed]
         command += ["--workdir", results.parent]

@@ -16,11 +16,9 @@ classes = sorted({row["label"] for row in rows})
 train = datasets.Dataset.from_list([row | {"label": classes.index(row["label"])} for row in rows])
 model = setfit.SetFitModel.from_pretrained(name)
 with tempfile.TemporaryDirectory() as folder:
-    options = setfit.TrainingArguments(folder, seed=int(seed), report_to="none")
-    # An epoch has two pairs for each two rows of different classes.
-    steps = len(train) ** 2 * (1 - 1 / len(classes)) / options.embedding_batch_size
-    if steps > int(most_steps):
-        options.max_steps = int(most_steps)
+    options = setfit.TrainingArguments(
+        folder, seed=int(seed), max_steps=int(most_steps), report_to="none"
+    )
     setfit.Trainer(model, options, train_dataset=train).train()
 guesses = model.predict([row["text"] for row in test])
 right = [classes[int(guess)] == row["label"] for guess, row in zip(guesses, test, strict=True)]

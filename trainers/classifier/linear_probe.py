@@ -67,8 +67,7 @@ def fit(inputs: TrainingInputs, dev: data.Examples | None, store: Store) -> Fit:
     if store.workdir:  # A run with no workdir is one of many.
         name, rows = inputs.config.model.name, len(inputs.rows)
         log.info(f"{name}, frozen: a regression on {rows} rows, on {Devices()}.")
-    c_values = C_VALUES if dev else [_C_WITHOUT_DEV]
-    return fit_probe(inputs, dev, inputs.embedder, c_values, inputs.rows.unlabelled)
+    return fit_probe(inputs, dev, inputs.embedder, C_VALUES if dev else [_C_WITHOUT_DEV])
 
 
 def fit_probe(
@@ -76,7 +75,6 @@ def fit_probe(
     dev: data.Examples | None,
     embedder: Callable[[], Embedder],
     c_values: Sequence[float],
-    unlabelled: Sequence[Text] = (),
 ) -> Fit:
     """The loss is that of fine-tuning: mean CE(originals) + γ·mean CE(usable copies)."""
     began, rows, config = time.monotonic(), inputs.rows, inputs.config
@@ -91,8 +89,8 @@ def fit_probe(
     warn_of_cuts("training", trained.cut, embed.max_length)
     warn_of_cuts("dev", held.cut if held else [], embed.max_length)
     known = trained.vectors, labels, weights
-    if unlabelled:
-        known = _with_pseudo_labels(*known, embed(unlabelled).vectors)
+    if rows.unlabelled:
+        known = _with_pseudo_labels(*known, embed(rows.unlabelled).vectors)
     heads = {c: regress(*known, c) for c in c_values}
     history = [{"step": step, "c": c} for step, c in enumerate(c_values, 1)]
     for entry, head in zip(history, heads.values(), strict=True):
@@ -123,4 +121,4 @@ def _with_pseudo_labels(
     def predict(pseudo: PseudoLabels) -> Logits:
         return regress(*joined(pseudo), _C_WITHOUT_DEV)(unlabelled)
 
-    return joined(self_train(predict, len(unlabelled), weights @ labels))
+    return joined(self_train(predict, len(unlabelled), labels.shape[1], weights.sum()))

@@ -6,6 +6,9 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 from jaxtyping import Float
+from threadpoolctl import threadpool_limits
+
+_SHORT_PRODUCT = 5e8  # Multiplications.
 
 
 class Regression(NamedTuple):
@@ -36,8 +39,10 @@ def regress(
         return value / total, slope.ravel() / total
 
     options = {"maxiter": 2000, "gtol": 1e-7, "ftol": 1e-12}
-    found = scipy.optimize.minimize(
-        loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options
-    ).x.reshape(shape)
+    # NumPy and SciPy each have a pool of threads, and in short products the two only compete.
+    with threadpool_limits(1 if inputs.size * shape[1] < _SHORT_PRODUCT else None, "blas"):
+        found = scipy.optimize.minimize(
+            loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options
+        ).x.reshape(shape)
     kernel, bias = found[:-1], found[-1] - centre @ found[:-1]
     return Regression(kernel.astype(np.float32), bias.astype(np.float32))

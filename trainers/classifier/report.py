@@ -15,7 +15,8 @@ from .inputs import TrainingInputs
 from .validation import HeldOut, cross_validate
 
 _FOLDS = 5
-_SURE = 0.7  # The probability of another class from which a row's label is in doubt.
+# A row's label is in doubt if another class is so likely, and its own so unlikely.
+_SURE, _UNLIKELY = 0.7, 0.05
 
 
 def detailed_scores(held: HeldOut) -> dict[str, Any]:
@@ -55,7 +56,7 @@ def suspect_labels(inputs: TrainingInputs, held: HeldOut | None) -> list[dict[st
         return []
     rows, shares = held.rows, scipy.special.softmax(held.logits / held.temperature(), axis=1)
     guesses, own = shares.argmax(axis=1), shares[np.arange(len(rows)), rows.labels]
-    doubted = np.flatnonzero((guesses != rows.labels) & (shares.max(axis=1) >= _SURE))
+    doubted = np.flatnonzero((own <= _UNLIKELY) & (shares.max(axis=1) >= _SURE))
     return [
         {
             "row": int(rows.positions[row]) + 1,

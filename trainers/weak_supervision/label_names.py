@@ -5,7 +5,7 @@ import scipy.stats
 from jaxtyping import Bool, Float, Int
 
 _CHANCE = 0.5
-_USEFUL = 0.6  # The mean AUC below which the names as a whole say too little.
+_USEFUL = 0.55  # The mean AUC below which the names as a whole say too little.
 _RIVAL = 0.2  # A name that fits another class so much better than its own is misleading.
 
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.special
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 Logits = Float[np.ndarray, "row class"]
+Probabilities = Float[np.ndarray, "row class"]
 
 _KEPT = (0.5, 0.7, 0.9)  # The share of each class's rows that is kept, round by round.
 _TEMPERATURE = 0.5
@@ -19,42 +20,43 @@ _SINKHORN_STEPS = 30
 class PseudoLabels(NamedTuple):
     """Soft labels for the unlabelled rows. A row that is not kept has the weight 0."""
 
-    labels: Float[np.ndarray, "row class"]
+    labels: Probabilities
     weights: Float[np.ndarray, " row"]
 
 
 def self_train(
-    predict: Callable[[PseudoLabels], Logits], rows: int, sizes: Float[np.ndarray, " class"]
+    predict: Callable[[PseudoLabels], Logits], rows: int, classes: int, labelled: float
 ) -> PseudoLabels:
     """Labels so many unlabelled `rows`.
 
     Args:
         predict: Fits a classifier to the labelled rows and these, and returns its logits for these.
-        sizes: The weight of each class among the labelled rows.
+        labelled: The weight of all labelled rows together.
     """
-    pseudo = PseudoLabels(np.full((rows, len(sizes)), 1 / len(sizes)), np.zeros(rows))
-    for kept in _KEPT:
-        pseudo = pseudo_label(predict(pseudo), sizes, kept)
+    weight = min(_WEIGHT, _MOST_WEIGHT * labelled / rows)
+    pseudo = PseudoLabels(np.full((rows, classes), 1 / classes), np.zeros(rows))
+    for share in _KEPT:
+        labels, kept = pseudo_label(predict(pseudo), share)
+        pseudo = PseudoLabels(labels, weight * kept)
     return pseudo
 
 
-def pseudo_label(logits: Logits, sizes: Float[np.ndarray, " class"], kept: float) -> PseudoLabels:
-    """Keeps the surest share of each class, so that no class grows by being easy or large.
+def pseudo_label(logits: Logits, share: float) -> tuple[Probabilities, Bool[np.ndarray, " row"]]:
+    """Soft labels, and which rows are among the surest `share` of their class.
 
-    The classes' shares among the unlabelled rows are unknown. They are taken to lie halfway between
-    those of the labelled rows and those of the predictions.
+    The classes get the shares that the predictions have. Even shares, or those of the labelled
+    rows, would push a large class's rows into the small classes.
     """
-    predicted = np.bincount(logits.argmax(axis=1), minlength=len(sizes)) / len(logits)
-    labels = _aligned(logits / _TEMPERATURE, (sizes / sizes.sum() + predicted) / 2)
-    guesses, weights = labels.argmax(axis=1), np.zeros(len(labels))
+    predicted = np.bincount(logits.argmax(axis=1), minlength=logits.shape[1]) / len(logits)
+    labels = _aligned(logits / _TEMPERATURE, predicted)
+    guesses, kept = labels.argmax(axis=1), np.zeros(len(labels), bool)
     for label in np.unique(guesses):
-        members = np.flatnonzero(guesses == label)
-        surest = members[labels[members, label] >= np.quantile(labels[members, label], 1 - kept)]
-        weights[surest] = min(_WEIGHT, _MOST_WEIGHT * sizes.sum() / len(labels))
-    return PseudoLabels(labels, weights)
+        sureness = labels[guesses == label, label]
+        kept[guesses == label] = sureness >= np.quantile(sureness, 1 - share)
+    return labels, kept
 
 
-def _aligned(logits: Logits, shares: Float[np.ndarray, " class"]) -> Float[np.ndarray, "row class"]:
+def _aligned(logits: Logits, shares: Float[np.ndarray, " class"]) -> Probabilities:
     """The probabilities, with each class's rescaled until their mean is its share (Sinkhorn)."""
     labels = scipy.special.softmax(logits.astype(float), axis=1) + 1e-30
     for _ in range(_SINKHORN_STEPS):

@@ -18,7 +18,7 @@ def errors(shares, seed):
         return regress(vectors, labels, np.array(weights), 10)(vectors[len(known) :])
 
     before = predict((eye[hidden] * 0 + 1 / len(shares), np.zeros(400)))
-    after = predict(self_train(predict, 400, np.full(len(shares), 3.0)))
+    after = predict(self_train(predict, 400, len(shares), len(known)))
     return [np.mean(logits.argmax(axis=1) != hidden) for logits in (before, after)]
 
 
@@ -30,17 +30,18 @@ def test_unlabelled_rows_lower_the_error(shares):
 
 def test_a_class_of_which_the_classifier_is_unsure_keeps_its_share():
     noise = np.random.default_rng(0).normal(size=(200, 2)) * 0.05
-    labels, weights = pseudo_label(np.repeat([[2, 0], [0, 0.5]], 100, 0) + noise, np.ones(2), 0.5)
-    assert np.bincount(labels.argmax(axis=1)[weights > 0]).tolist() == [50, 50]
+    labels, kept = pseudo_label(np.repeat([[2, 0], [0, 0.5]], 100, 0) + noise, 0.5)
+    assert np.bincount(labels.argmax(axis=1)[kept]).tolist() == [50, 50]
 
 
 def test_many_unlabelled_rows_do_not_drown_the_labelled_ones():
     logits = np.random.default_rng(0).normal(size=(20_000, 2))
-    assert pseudo_label(logits, np.array([5, 5]), 1).weights.sum() == pytest.approx(200)
+    pseudo = self_train(lambda _: logits, 20_000, 2, labelled=10)
+    assert pseudo.weights.sum() == pytest.approx(0.9 * 20 * 10, rel=0.01)
 
 
 @pytest.mark.parametrize("logits", [[[3, 0, 0]], [[900, -900, -900]] * 4])
 def test_one_row_or_one_class_is_still_labelled(logits):
-    labels, weights = pseudo_label(np.array(logits, float), np.array([2, 2, 0]), 0.5)
+    labels, kept = pseudo_label(np.array(logits, float), 0.5)
     np.testing.assert_allclose(labels.sum(axis=1), 1)
-    assert (labels.argmax(axis=1) == 0).all() and weights.all()
+    assert (labels.argmax(axis=1) == 0).all() and kept.all()
