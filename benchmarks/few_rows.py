@@ -8,6 +8,7 @@ programs, and is timed from its start until it has scored the test rows.
 """
 
 import argparse
+import functools
 import itertools
 import json
 import sys
@@ -21,7 +22,7 @@ from tabulate import tabulate
 from textgraft import data
 from textgraft.configs.schema import MINILM
 from textgraft.data.sampling import take_shots
-from textgraft.data.splits import read_dataset
+from textgraft.data.splits import Dataset, read_dataset
 from textgraft.trainers.comparison.trials import with_test_rows
 from textgraft.trainers.workdir.records import read_json, write_json
 
@@ -45,9 +46,16 @@ def write_rows(path: Path, rows: data.Examples) -> Path:
     return path
 
 
+@functools.cache
+def sampled(name: str, seed: int) -> tuple[data.Examples, Dataset]:
+    """The labelled rows, and the dataset that they come from."""
+    config = data.DataConfig(name=name, use_label_names=True)
+    dataset = with_test_rows(read_dataset(config), TEST_ROWS)
+    return take_shots(dataset.train, SHOTS, np.random.default_rng(seed), "train"), dataset
+
+
 def run(name: str, program: str, seed: int, folder: Path) -> dict[str, float]:
-    dataset = with_test_rows(read_dataset(data.DataConfig(name=name)), TEST_ROWS)
-    sample = take_shots(dataset.train, SHOTS, np.random.default_rng(seed), "train")
+    sample, dataset = sampled(name, seed)
     train = write_rows(folder / "train.jsonl", sample)
     test = write_rows(folder / "test.jsonl", dataset.test)
     model, results = ENCODERS[name], folder / "run" / "results.json"

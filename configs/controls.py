@@ -15,8 +15,8 @@ CONFIGS = {
         description="a sentence encoder, tuned contrastively, under a logistic regression, on sst2",
         learner=CONTRASTIVE,
         data=DataConfig(use_label_names=True, use_unlabelled=True),
-        model=ModelConfig(name=MPNET),
+        model=ModelConfig(name=MPNET, tuned_layers=4),
         generator=GeneratorConfig(copies=FROZEN_COPIES),
-        train=TrainConfig(**LEARNERS[CONTRASTIVE].schedule),
+        train=TrainConfig(**{**LEARNERS[CONTRASTIVE].schedule, "learning_rate": 3e-4}),
     ),
 }

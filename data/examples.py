@@ -70,8 +70,7 @@ class Examples:
 
     @property
     def folded(self) -> list[str]:
-        """What duplicate rows have in common: their texts, without case or spacing."""
-        return ["\t".join(" ".join(text.casefold().split()) for text in row) for row in self.texts]
+        return list(map(fold_row, self.texts))
 
     def select(self, rows: Int[np.ndarray, " chosen"]) -> "Examples":
         return dataclasses.replace(
@@ -82,3 +81,8 @@ class Examples:
             soft=None if self.soft is None else self.soft[rows],
             origins=self.origins and Origins(*(field[rows] for field in self.origins)),
         )
+
+
+def fold_row(row: Sequence[str]) -> str:
+    """What duplicate rows have in common: their texts, without case or spacing."""
+    return "\t".join(" ".join(text.casefold().split()) for text in row)

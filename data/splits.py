@@ -149,6 +149,8 @@ def sample_splits(dataset: Dataset, config: DataConfig, seed: int) -> Splits:
 def _with_weak_supervision(rows: Examples, table: Table, config: DataConfig) -> Examples:
     """Attaches the label names and the unlabelled rows, if `config` asks for them."""
     if config.use_label_names or config.label_names:
+        if config.label_names and len(rows.texts[0]) == 2:
+            log.warning(f"{config.label_names} is not used, since a name is no example of a pair.")
         descriptions = describe_classes(rows, table, config.label_names)
         rows = dataclasses.replace(rows, descriptions=descriptions)
     if not (config.use_unlabelled or config.unlabelled):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import store_caches
+import store_train
 from store_run import COMPARE, FROZEN, SETTINGS
 
 import textgraft
@@ -86,7 +87,7 @@ def test_a_comparison_is_reported_again_from_its_cells(monkeypatch):
 
 @pytest.fixture
 def caches(release, tmp_path, monkeypatch):
-    for name in ("format1", "format1_caches"):
+    for name in ("format1", "format1_caches", "format1_train"):
         shutil.copytree(STORED / name, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TEXTGRAFT_CACHE", "caches")
@@ -119,6 +120,26 @@ def test_a_stored_judge_and_paid_replies_give_the_same_rows(monkeypatch):
     shutil.rmtree("caches/drafts")
     rows = {"judged": store_caches.judged_rows(), "paid": store_caches.paid_rows(0)}
     assert rows == json.loads(Path("rows.json").read_text()) and len(rows["paid"]) == 6
+
+
+@pytest.mark.usefixtures("caches")
+def test_a_run_of_the_train_command_opens_and_is_rebuilt_from_its_checkpoint(monkeypatch):
+    monkeypatch.delattr(TrainStep, "update")
+    stored = json.loads((path := Path("tuned/results.json")).read_text())
+    assert launch.main(store_train.TRAIN) == 0 and json.loads(path.read_text()) == stored
+    texts = [*store_train.TEXTS, "the plot"]
+    before = textgraft.TextClassifier.load("tuned").predict_proba(texts)
+    path.unlink()
+    assert launch.main(store_train.TRAIN) == 0
+    assert json.loads(path.read_text())["test"]["accuracy"] == stored["test"]["accuracy"]
+    after = textgraft.TextClassifier.load("tuned").predict_proba(texts)
+    np.testing.assert_allclose(after, before, atol=1e-3)
+
+
+@pytest.mark.usefixtures("caches")
+def test_a_saved_estimator_opens_with_its_labels():
+    model = textgraft.TextClassifier.load("estimator")
+    assert model.predict(store_train.TEXTS).tolist() == store_train.LABELS
 
 
 @pytest.mark.slow

@@ -14,21 +14,25 @@ from ..examples import HIDDEN, Examples
 from .headers import is_blank
 from .labels import find_classes
 from .options import ReadOptions, folded
+from .provenance import originals
 from .tables import Table, read_table
 
 log = logging.getLogger(__name__)
 
 _LONGEST_NAME = 5  # Words. A longer description is a sentence already.
 _NAME_COLUMNS = ("label_text", "label_name")
-_CODE = re.compile(r"(label|class|category|cat|group|cluster|topic|type)? ?([a-z]?[\d\W]*)")
+_CODE = re.compile(
+    r"(label|class|category|cat|group|cluster|topic|type)(\W*\d+| [a-z])|[a-z]?[\d\W]*"
+)
 
 
-def describe_classes(rows: Examples, table: Table | None, file: str | None) -> tuple[str, ...]:
+def describe_classes(rows: Examples, table: Table, file: str | None) -> tuple[str, ...]:
     """A sentence for each class, or "" where its name says nothing. `rows` are all of `table`'s."""
     names = dict(enumerate(rows.classes))
-    for column, cells in table.columns.items() if table else ():
+    real = originals(rows)  # A synthetic row can have one row's label and another's other cells.
+    for column, cells in table.columns.items():
         if folded(column) in _NAME_COLUMNS:  # Hub datasets name their numbered labels there.
-            pairs = zip(rows.labels.tolist(), cells, strict=True)
+            pairs = zip(real.labels.tolist(), (cells[row] for row in real.positions), strict=True)
             names |= {
                 label: cell for label, cell in pairs if label != HIDDEN and not is_blank(cell)
             }

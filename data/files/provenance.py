@@ -38,7 +38,7 @@ def with_provenance(examples: Examples, table: Table) -> Examples:
         return examples
     blank = dict.fromkeys(COLUMNS, (None,) * len(table))
     table = dataclasses.replace(table, columns={**blank, **table.columns})
-    methods = np.array([str(cell or ORIGINAL).strip() for cell in table.columns["method"]])
+    methods = _methods(table)
     parents = [
         [_row_number(table, name, row) for name in COLUMNS[1:3]] for row in range(len(table))
     ]
@@ -50,6 +50,15 @@ def with_provenance(examples: Examples, table: Table) -> Examples:
         if not is_blank(cell := table.columns["label_probs"][row]):
             soft[row] = _distribution(cell, places, examples.labels[row], table.where(row))
     return dataclasses.replace(examples, soft=soft, origins=origins)
+
+
+def synthetic_rows(table: Table) -> np.ndarray:
+    return _methods(table) != ORIGINAL if is_augmented(table) else np.zeros(len(table), bool)
+
+
+def _methods(table: Table) -> np.ndarray:
+    cells = table.columns.get("method", (None,) * len(table))
+    return np.array([str(cell or ORIGINAL).strip() for cell in cells])
 
 
 def originals(examples: Examples) -> Examples:

@@ -11,17 +11,20 @@ from textgraft.trainers.runtime.devices import Devices
 
 
 class WordCounts:
-    def __init__(self, counts, classes):
-        self.counts, self.classes = counts, classes
+    def __init__(self, counts, classes, scale=1):
+        self.counts, self.classes, self.scale = counts, classes, scale
 
     def logits(self, rows):
         none = [0] * self.classes
         found = [[none, *(self.counts.get(w, none) for w in " ".join(row).split())] for row in rows]
-        return np.array([np.log1p(row).sum(axis=0) for row in found])
+        return self.scale * np.array([np.log1p(row).sum(axis=0) for row in found])
+
+    def tempered(self, temperature):
+        return WordCounts(self.counts, self.classes, self.scale / temperature)
 
     def save(self, folder):
         (folder / "counts.json").write_text(json.dumps(self.counts))
-        return {"file": "counts.json"}
+        return {"file": "counts.json", "scale": self.scale}
 
 
 def fit(inputs, dev, store):
@@ -36,4 +39,5 @@ def fit(inputs, dev, store):
 
 
 def load(folder, record):
-    return WordCounts(json.loads((folder / record["file"]).read_text()), len(record["classes"]))
+    counts = json.loads((folder / record["file"]).read_text())
+    return WordCounts(counts, len(record["classes"]), record["scale"])

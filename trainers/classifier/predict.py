@@ -1,7 +1,7 @@
 """`launch.py predict`: labels the rows of a file with a finished run's classifier."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +14,11 @@ from ...data.files.columns import find_label_column, find_text_columns, texts_of
 from ...data.files.headers import is_blank
 from ...data.files.labels import find_classes
 from ...data.files.options import LABEL_NAMES, ReadOptions, folded
-from ...data.files.provenance import without_provenance
+from ...data.files.provenance import synthetic_rows, without_provenance
 from ...data.files.tables import Table, read_table
 from ...data.files.writing import Output
 from ...errors import UserError
+from ..offline.copy import Text
 from ..workdir import gcs
 from .report import detailed_scores
 from .saved_model import SavedModel, load_model
@@ -31,7 +32,7 @@ COLUMNS = ("prediction", "prediction_probs")
 class Predicted(NamedTuple):
     """How many `rows` were written, and how many were too `unsure` to get a prediction.
 
-    Where the file has labels, `scores` are over all its labelled rows, and `sure_accuracy` over
+    Where the file has labels, `scores` are over all its new labelled rows, and `sure_accuracy` over
     those of them that got a prediction.
     """
 
@@ -63,6 +64,7 @@ def predict_file(
     ranks = range(1, min(top_k, len(saved.classes)))
     added, texts = _new_columns(table, saved, ranks), texts_of(table, names)
     labels = _labels(without_provenance(table), names, saved, read_options)
+    labels = _unseen_labels(labels, texts, table, saved)
     logits = np.empty((len(texts), len(saved.classes)), np.float32)
     sure = np.empty(len(texts), bool)
 
@@ -88,6 +90,18 @@ def predict_file(
     scores = detailed_scores(HeldOut(known.select(scored), logits[scored]))
     right = (logits.argmax(axis=1) == labels)[sure & (labels != HIDDEN)]
     return Predicted(len(texts), int(np.sum(~sure)), scores, right.mean() if len(right) else None)
+
+
+def _unseen_labels(
+    labels: np.ndarray, texts: Sequence[Text], table: Table, saved: SavedModel
+) -> np.ndarray:
+    """Hides the labels of rows on which a score would flatter the model."""
+    seen = (labels != HIDDEN) & (saved.was_trained_on(texts) | synthetic_rows(table))
+    if seen.any():
+        log.warning(
+            f"{seen.sum()} labelled rows are not scored: they are training rows, or synthetic."
+        )
+    return np.where(seen, HIDDEN, labels)
 
 
 def _new_columns(table: Table, saved: SavedModel, ranks: range) -> dict[str, list[Any]]:

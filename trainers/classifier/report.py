@@ -40,20 +40,23 @@ def detailed_scores(held: HeldOut) -> dict[str, Any]:
     }
 
 
-def suspect_labels(inputs: TrainingInputs, held: HeldOut | None) -> list[dict[str, Any]]:
+def suspect_labels(inputs: TrainingInputs, held: HeldOut | None) -> list[dict[str, Any]] | None:
     """The training rows that a classifier which never saw them surely puts in another class.
 
     `held` are the run's own folds. Unless those cover all rows, the encoder is asked, frozen.
+    None means that the rows could not be checked.
     """
     config = inputs.config
-    if config.validation.folds < 2 and inputs.learner.embeds:
+    if config.validation.folds < 2:
+        if not inputs.pretrained:
+            return None
         judge = dataclasses.replace(
             config, learner=FROZEN, augment=AugmentConfig(), generator=GeneratorConfig()
         )
         rows = dataclasses.replace(originals(inputs.rows), unlabelled=(), origins=None)
         held = cross_validate(inputs.on(rows, judge), _FOLDS) if rows else None
     if held is None:
-        return []
+        return None
     rows, shares = held.rows, scipy.special.softmax(held.logits / held.temperature(), axis=1)
     guesses, own = shares.argmax(axis=1), shares[np.arange(len(rows)), rows.labels]
     doubted = np.flatnonzero((own <= _UNLIKELY) & (shares.max(axis=1) >= _SURE))

@@ -67,6 +67,6 @@ def _weak_supervision(inputs: TrainingInputs) -> dict[str, Any]:
     used: dict[str, Any] = {}
     if not inputs.learner.embeds:
         return used
-    if rows.descriptions:
+    if any(rows.descriptions) and len(rows.texts[0]) == 1:
         used["label_names"] = [rows.classes[number] for number in inputs.names]
     return used | ({"unlabelled_rows": len(rows.unlabelled)} if rows.unlabelled else {})

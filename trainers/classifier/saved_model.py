@@ -5,14 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from jaxtyping import Bool, UInt
+
 from ... import data, hosts
 from ...configs.learners import FINETUNE, FROZEN, LEARNERS
 from ...configs.schema import Config
+from ...data.examples import fold_row
 from ...errors import Damaged, UserError
+from ...models.hf.weights import read_tensors, write_tensors
+from ...storage import digest
+from ..offline.copy import Text
 from ..workdir import records
 from .learner import Model, find_learner
 
-_RECORD = "textgraft.json"
+_RECORD, _ROWS = "textgraft.json", "training_rows.safetensors"
 
 
 class SavedModel(NamedTuple):
@@ -21,6 +28,8 @@ class SavedModel(NamedTuple):
     Attributes:
         texts: The number of texts in a row.
         labels: What the `classes` stand for in Python, which may be numbers.
+        base: The model that training began with, if that is recorded.
+        hashes: Of the labelled training rows. The first release recorded none.
     """
 
     model: Model
@@ -28,6 +37,11 @@ class SavedModel(NamedTuple):
     texts: int
     learner: str
     labels: Sequence[object]
+    base: str | None
+    hashes: UInt[np.ndarray, " row"]
+
+    def was_trained_on(self, rows: Sequence[Text]) -> Bool[np.ndarray, " row"]:
+        return np.isin(_hashes(rows), self.hashes)
 
 
 @hosts.on_first
@@ -38,13 +52,19 @@ def save_model(
     (path / _RECORD).unlink(missing_ok=True)
     record = {
         "learner": config.learner_name,
+        "base": config.model.name,
         "classes": rows.classes,
         "texts": len(rows.texts[0]),
         "max_length": config.model.max_length,
         **({"labels": labels} if labels else {}),
         **model.save(path),
     }
+    write_tensors(path / _ROWS, {"hashes": np.unique(_hashes(rows.texts))})
     records.write_json(path / _RECORD, record)  # Last, so that its presence vouches for the rest.
+
+
+def _hashes(rows: Sequence[Text]) -> UInt[np.ndarray, " row"]:
+    return np.array([int(digest(fold_row(row)), 16) for row in rows], np.uint64)
 
 
 def copy_model(folder: Path, path: Path) -> None:
@@ -53,7 +73,7 @@ def copy_model(folder: Path, path: Path) -> None:
         raise UserError(f"{path} holds other files, and is not a model. Choose another path.")
     path.mkdir(parents=True, exist_ok=True)
     (path / _RECORD).unlink(missing_ok=True)
-    for stale in [path / "modules.json", *path.glob("model*.safetensors")]:
+    for stale in [path / "modules.json", path / _ROWS, *path.glob("model*.safetensors")]:
         stale.unlink(missing_ok=True)
     for file in sorted(folder.rglob("*"), key=lambda file: file.name == _RECORD):
         if file.is_file():
@@ -103,7 +123,10 @@ def open_model(folder: Path) -> SavedModel:
         raise UserError(f"{folder} is of the learner {name!r}. Upgrade textgraft to open it.")
     try:
         model = find_learner(name).load(folder, record)
+        recorded = (folder / _ROWS).exists()
+        (hashes,) = read_tensors(folder / _ROWS, ["hashes"]) if recorded else [_hashes([])]
     except (ValueError, KeyError, FileNotFoundError) as error:
         cause = str(error).partition(". ")[0].rstrip(".")  # Its advice is for a download.
         raise Damaged(f"The model in {folder} is damaged: {cause}.") from error
-    return SavedModel(model, classes, texts, name, record.get("labels", classes))
+    labels = record.get("labels", classes)
+    return SavedModel(model, classes, texts, name, labels, record.get("base"), hashes)

@@ -2,18 +2,22 @@
 
 import dataclasses
 import logging
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import scipy.optimize
 import scipy.special
+from jaxtyping import Bool
 
 from ... import data
+from ...data.examples import fold_row
 from ...data.files.provenance import originals, with_their_copies
 from ...data.sampling import deal_folds, distinct_sizes
-from ...errors import UserError
+from ...errors import Damaged, UserError
 from ..loop.state import Store
 from ..runtime.memory import release_memory
+from ..workdir.records import read_json, write_json
 from .inputs import TrainingInputs
 from .learner import Fit, Logits, find_learner
 
@@ -49,16 +53,22 @@ def fit_validated(
     settings = inputs.config.validation
     if dev and settings.folds:
         raise UserError(
-            "config.validation.folds takes the place of dev rows. Give no dev file, and set "
-            "--config.data.dev_fraction=0."
+            "Cross-validation takes the place of dev rows, and these data have some. Set "
+            "--config.validation.folds=0, or train on one file with --config.data.dev_fraction=0."
+        )
+    if settings.folds and inputs.config.generator.endpoint:
+        raise UserError(
+            "Each fold would pay the endpoint for requests of its own. Set "
+            "--config.validation.folds=0, and score on a test file."
         )
     if (inputs.rows.unlabelled or inputs.config.data.label_names) and not inputs.learner.embeds:
         log.warning(
             f"The {inputs.config.learner_name} learner uses neither label names nor unlabelled "
             "rows. The frozen and the contrastive learner do."
         )
-    held = cross_validate(inputs, settings.folds) if settings.folds else None
     fit = find_learner(inputs.config.learner_name).fit(inputs, dev, store)
+    keep = store.workdir if inputs.learner.updates else None  # Other folds take no time.
+    held = cross_validate(inputs, settings.folds, keep) if settings.folds else None
     if dev and (settings.calibrate or settings.report):
         held = HeldOut(dev, fit.model.logits(dev.texts))
     if held and settings.calibrate:
@@ -67,10 +77,14 @@ def fit_validated(
     return fit, held
 
 
-def cross_validate(inputs: TrainingInputs, folds: int) -> HeldOut | None:
-    """With one fold, a third of the rows is held out. A class's only row never is."""
-    rows, learner = originals(inputs.rows), find_learner(inputs.config.learner_name)
-    rng = np.random.default_rng(inputs.config.seed)
+def cross_validate(
+    inputs: TrainingInputs, folds: int, workdir: Path | None = None
+) -> HeldOut | None:
+    """With one fold, a third of the rows is held out. A class's only row never is.
+
+    Each fold's logits are kept in `workdir`, so that a resumed run does not train it again.
+    """
+    rows, rng = originals(inputs.rows), np.random.default_rng(inputs.config.seed)
     dealt = deal_folds(rows, folds if folds > 1 else _HOLD_OUT_ONE_IN, rng)
     dealt[distinct_sizes(rows)[rows.labels] < 2] = folds
     if not len(scored := np.flatnonzero(dealt < folds)):
@@ -78,18 +92,35 @@ def cross_validate(inputs: TrainingInputs, folds: int) -> HeldOut | None:
         return None
     logits = np.zeros((len(rows), len(rows.classes)), np.float32)
     for fold in np.unique(dealt[scored]):
-        held, kept = np.flatnonzero(dealt == fold), rows.select(np.flatnonzero(dealt != fold))
-        own = inputs.on(with_their_copies(kept, inputs.rows))
-        model = learner.fit(own, None, Store(f"Fold {fold + 1} of {folds}")).model
-        logits[held] = model.logits(rows.select(held).texts)
-        del model
+        held, path = dealt == fold, workdir and workdir / f"fold{fold + 1}.json"
+        if (stored := _stored_logits(path) if path else None) is not None:
+            logits[held] = stored
+            continue
+        logits[held] = _fold_logits(inputs, rows, held, f"Fold {fold + 1} of {folds}")
+        if path:
+            write_json(path, {"logits": logits[held].tolist()})
         if inputs.learner.updates:
             release_memory()
     return HeldOut(rows.select(scored), logits[scored])
 
 
+def _fold_logits(
+    inputs: TrainingInputs, rows: data.Examples, held: Bool[np.ndarray, " row"], title: str
+) -> Logits:
+    own = inputs.on(with_their_copies(rows.select(np.flatnonzero(~held)), inputs.rows))
+    model = find_learner(inputs.config.learner_name).fit(own, None, Store(title)).model
+    return model.logits(rows.select(np.flatnonzero(held)).texts)
+
+
+def _stored_logits(path: Path) -> list[list[float]] | None:
+    try:
+        return (read_json(path) or {}).get("logits")
+    except Damaged:
+        return None
+
+
 def without_training_rows(splits: data.Splits) -> data.Splits:
-    """Leaves out the dev and test rows whose texts are trained on."""
+    """Leaves labelled training texts out of dev and test, and theirs out of the unlabelled rows."""
     known = set(splits.train.folded)
 
     def unseen(name: str, rows: data.Examples | None) -> data.Examples | None:
@@ -106,4 +137,8 @@ def without_training_rows(splits: data.Splits) -> data.Splits:
         return rows.select(new)
 
     dev, test = unseen("dev", splits.dev), unseen("test", splits.test)
-    return dataclasses.replace(splits, dev=dev, test=test)
+    scored = {text for rows in (dev, test) if rows for text in rows.folded}
+    pool = [row for row in splits.train.unlabelled if fold_row(row) not in scored]
+    if shared := len(splits.train.unlabelled) - len(pool):
+        log.warning(f"{shared} unlabelled rows are dev or test rows too, and not trained on.")
+    return data.Splits(dataclasses.replace(splits.train, unlabelled=pool), dev, test)

@@ -15,7 +15,7 @@ from ...configs.overrides import override
 from ...configs.schema import BERT_BASE, FROZEN_COPIES, MINILM, MPNET
 from ...data.splits import DataConfig, read_dataset
 from ...errors import UserError, unknown
-from ..few_shot.defaults import fine_tuning_schedule
+from ..few_shot.defaults import fine_tuning_schedule, tuning_schedule
 from ..generators.provider import settings_for
 from .trials import FOLDS, trials, with_test_rows
 
@@ -141,10 +141,13 @@ class Plan:
         generator = settings_for(common.generator, registry.calls(arm.method, options))
         model, train = common.model, self._schedule(arm)
         if LEARNERS[arm.learner].embeds:
-            same = {
-                name: getattr(model, name) for name in ("max_length", "pooling", "tuned_layers")
-            }
+            same = {key: getattr(model, key) for key in ("max_length", "pooling", "tuned_layers")}
             model = ModelConfig(name=self.request.frozen_model, **same)
+        if (entry := LEARNERS[arm.learner]).schedule:  # The user's schedule is for fine-tuning.
+            layers, own = tuning_schedule(model.name, entry, self.rows)
+            train = replace(own, steps=own.updates(self.rows), eval_every=own.updates(self.rows))
+            if "model.tuned_layers" not in self.request.given:
+                model = replace(model, tuned_layers=layers)
         if "generator.copies" not in self.request.given:
             generator = replace(generator, copies=self._copies(arm, train))
         learner = None if arm.learner == FINETUNE else arm.learner
@@ -155,9 +158,6 @@ class Plan:
     def _schedule(self, arm: Arm) -> TrainConfig:
         if not LEARNERS[arm.learner].updates:
             return TrainConfig()
-        if own := LEARNERS[arm.learner].schedule:  # The user's settings are for fine-tuning.
-            steps = TrainConfig(**own).updates(self.rows)
-            return TrainConfig(**own, steps=steps, eval_every=steps)
         if self.request.protocol == "paper":
             return _as_published(self.common.train, self.rows, arm.adds)
         return _in_updates(self.common.train, self.rows)

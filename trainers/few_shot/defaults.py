@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ... import data
-from ...configs.learners import CONTRASTIVE, LEARNERS
+from ...configs.learners import CONTRASTIVE, LEARNERS, LearnerEntry
 from ...configs.overrides import override
 from ...configs.schema import FROZEN_COPIES, MPNET, MULTILINGUAL, Config, ModelConfig, TrainConfig
 from ...data.parsing.language import plainly_not_english
@@ -34,30 +34,41 @@ def file_config(given: Mapping[str, object]) -> Config:
     chosen: dict[str, object] = {"validation.report": True}
     if dataset.dev or config.data.dev_fraction:
         chosen["validation.folds"] = 0
-    elif not dataset.test and LEARNERS[config.learner_name].updates:
-        chosen["validation.folds"] = 1
-    return rows_config(rows, chosen | dict(given))
+    return rows_config(rows, chosen | dict(given), needs_score=not dataset.test)
 
 
-def rows_config(rows: data.Examples, given: Mapping[str, object]) -> Config:
+def rows_config(
+    rows: data.Examples, given: Mapping[str, object], needs_score: bool = False
+) -> Config:
     """The settings `given` by their dotted keys, and for the others those that suit `rows`."""
     config = _general(given)
     learner = LEARNERS[config.learner_name]
     if "model.name" not in given and _is_foreign(rows.texts):
         log.warning(f"The text is not English, so the model is {MULTILINGUAL}.")
         config = override(config, {"model.name": MULTILINGUAL})
-    chosen: dict[str, Any] = {"generator.copies": FROZEN_COPIES if learner.offline else 1}
-    if not learner.updates:  # Then folds cost next to nothing.
-        chosen["validation.folds"] = _FOLDS
-    elif learner.schedule:
-        chosen |= _dotted(learner.schedule)
-        if Pretrained(config.model.name).arch.hidden > _LARGE:
-            chosen |= {"model.tuned_layers": 4, "train.learning_rate": 3e-4}
-            chosen |= _dotted({"batch_size": 16, "epochs": 2}) if len(rows) < _FEW_ROWS else {}
-    else:
-        chosen |= _dotted(dataclasses.asdict(fine_tuning_schedule(config.model, len(rows))))
+    chosen: dict[str, Any] = {
+        "generator.copies": FROZEN_COPIES if learner.offline else 1,
+        "validation.folds": _folds(config, rows, needs_score),
+    }
+    if learner.schedule:
+        layers, schedule = tuning_schedule(config.model.name, learner, len(rows))
+        chosen |= {"model.tuned_layers": layers, **_dotted(schedule)}
+    elif learner.updates:
+        chosen |= _dotted(fine_tuning_schedule(config.model, len(rows)))
         chosen |= {"train.steps": None} if "train.epochs" in given else {}
     return override(config, chosen | dict(given))
+
+
+def _folds(config: Config, rows: data.Examples, needs_score: bool) -> int:
+    """Held-out rows give a score and a temperature, but each fold costs another training."""
+    learner = LEARNERS[config.learner_name]
+    if config.generator.endpoint:
+        return 0
+    if not learner.updates and config.augment.method == "none":
+        return _FOLDS
+    # The contrastive learner's penalty calibrates it, unless it trains on its own predictions.
+    calibrated = learner.updates and learner.embeds and not rows.unlabelled
+    return int(needs_score or not calibrated)
 
 
 def _general(given: Mapping[str, object]) -> Config:
@@ -73,8 +84,8 @@ def _general(given: Mapping[str, object]) -> Config:
     return override(config, chosen | dict(given))
 
 
-def _dotted(train: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"train.{name}": value for name, value in train.items()}
+def _dotted(train: TrainConfig) -> dict[str, Any]:
+    return {f"train.{name}": value for name, value in dataclasses.asdict(train).items()}
 
 
 def _is_foreign(texts: Sequence[tuple[str, ...]]) -> bool:
@@ -82,6 +93,15 @@ def _is_foreign(texts: Sequence[tuple[str, ...]]) -> bool:
     starts = range(0, len(texts), max(_PASSAGE_ROWS, len(texts) // _PASSAGES))
     passages = [" ".join(row[0] for row in texts[at : at + _PASSAGE_ROWS]) for at in starts]
     return sum(map(plainly_not_english, passages)) > _FOREIGN * len(passages)
+
+
+def tuning_schedule(encoder: str, learner: LearnerEntry, rows: int) -> tuple[int, TrainConfig]:
+    """The layers to tune, and the learner's own schedule. Both are shorter for a large encoder."""
+    schedule = TrainConfig(**learner.schedule)
+    if Pretrained(encoder).arch.hidden <= _LARGE:
+        return ModelConfig.tuned_layers, schedule
+    few: dict[str, Any] = {"batch_size": 16, "epochs": 2} if rows < _FEW_ROWS else {}
+    return 4, dataclasses.replace(schedule, learning_rate=3e-4, **few)
 
 
 def fine_tuning_schedule(model: ModelConfig, rows: int) -> TrainConfig:

@@ -103,16 +103,22 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[guesses]
 
     def score(self, texts: Any, labels: Iterable[Any], sample_weight: Any = None) -> float:
-        """The accuracy. A run that was trained on a file has "1" for a label, and 1 matches it."""
+        """The accuracy on the rows that have a label.
+
+        A run that was trained on a file has "1" for a label, and 1 matches it.
+        """
         guesses, cells = self.predict_proba(texts).argmax(axis=1), list(map(plain_value, labels))
         exact = {label: place for place, label in enumerate(self.classes_.tolist())}
         spelt = find_classes(cells, self._saved.classes, Table("The labels", {"label": cells}))
         truth = [exact.get(cell, place) for cell, place in zip(cells, spelt, strict=True)]
-        return float(accuracy_score(truth, guesses, sample_weight=sample_weight))
+        weights = _labelled(cells) * np.asarray(1 if sample_weight is None else sample_weight)
+        return float(accuracy_score(truth, guesses, sample_weight=weights))
 
     def save(self, path: str | Path) -> None:
         """Writes a model folder, which `load` and `launch.py predict` open."""
         check_is_fitted(self)
+        if "://" in str(path):
+            raise UserError(f"save writes to a local folder, not to {path}.")
         copy_model(Path(self._folder.name), Path(path).expanduser())
 
     @classmethod
@@ -126,7 +132,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             loaded._open(folder)
         except Damaged as error:
             raise Damaged(str(error).replace(folder.name, str(path))) from error
-        loaded.learner, loaded.classes_ = loaded._saved.learner, np.array(loaded._saved.labels)
+        loaded.model, loaded.learner = loaded._saved.base, loaded._saved.learner
+        loaded.classes_ = np.array(loaded._saved.labels)
         return loaded
 
     def _open(self, folder: tempfile.TemporaryDirectory[str]) -> None:
@@ -165,12 +172,16 @@ def _rows(texts: Any) -> list[Text]:
     return as_rows(cells) if cells else []
 
 
+def _labelled(cells: list[Any]) -> np.ndarray:
+    return np.array([cell == cell and not is_blank(cell) for cell in cells], bool)
+
+
 def _examples(texts: Any, labels: Iterable[Any], unlabelled: Any) -> tuple[Examples, np.ndarray]:
     """The rows, and the labels that their classes stand for."""
     rows, cells = _rows(texts), list(map(plain_value, labels))
     if len(rows) != len(cells):
         raise UserError(f"There are {len(rows)} texts, but {len(cells)} labels.")
-    known = np.array([cell == cell and not is_blank(cell) for cell in cells], bool)
+    known = _labelled(cells)
     given = list(itertools.compress(cells, known))
     if len({isinstance(cell, str) for cell in given}) > 1 or not all(map(np.isscalar, given)):
         raise UserError("Give one label a row: all strings, or all numbers.")

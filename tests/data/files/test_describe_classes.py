@@ -26,10 +26,11 @@ def read(tmp_path):
         ("card_arrival", "This is card arrival."),
         ("BookRestaurant", "This is book restaurant."),
         ("ATMFee", "This is atm fee."),
+        *((name, f"This is {name}.") for name in ("cat", "cats", "type", "topics")),
         ("Sci/Tech", "This is sci tech."),
         ("好评", "This is 好评."),
         ("The customer wants their money back.", "The customer wants their money back."),
-        *((code, "") for code in ("0", "-1", "2.5", "LABEL_3", "class 7", "A", "c12")),
+        *((code, "") for code in ("0", "-1", "2.5", "LABEL_3", "class 7", "Group B", "A", "c12")),
     ],
 )
 def test_a_name_becomes_a_sentence_unless_it_is_a_code(name, sentence):
@@ -39,6 +40,15 @@ def test_a_name_becomes_a_sentence_unless_it_is_a_code(name, sentence):
 def test_a_hub_datasets_label_text_names_its_numbers(read):
     rows = read("text,label,label_text\nit broke,0,complaint\nthanks,1,kind_words\n")
     assert rows.descriptions == ("This is complaint.", "This is kind words.")
+
+
+def test_a_synthetic_row_does_not_rename_a_class(read):
+    rows = read(
+        "text,label,label_text,method,source_row,donor_row,label_probs\n"
+        "it broke,0,complaint,original,1,,\nthanks,1,praise,original,2,,\n"
+        "it thanks,1,complaint,treemix,1,2,\n"
+    )
+    assert rows.descriptions == ("This is complaint.", "This is praise.")
 
 
 @pytest.mark.parametrize(

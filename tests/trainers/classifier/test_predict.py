@@ -67,3 +67,14 @@ def test_a_files_own_confidence_column_is_kept(predict):
 def test_a_flag_out_of_range_is_refused(predict, capsys, flag):
     predict(NEW, flag, status=2)
     assert flag.partition("=")[0] in capsys.readouterr().err
+
+
+def test_training_rows_and_synthetic_rows_are_labelled_but_not_scored(predict, toy_reviews, capsys):
+    trained = (toy_reviews / "train.tsv").read_text().replace("\t", ",")
+    assert len(predict(trained + "good good,good\n")) == 41
+    printed = capsys.readouterr()
+    assert "40 labelled rows are not scored" in printed.err and "on 1 labelled" in printed.out
+
+    head = "text,label,method,source_row,donor_row,label_probs\n"
+    predict(head + "good good,good,original,1,,\ngood good plot,good,eda,1,,\n")
+    assert "on 1 labelled" in capsys.readouterr().out

@@ -41,7 +41,7 @@ def test_no_row_is_scored_by_a_model_that_saw_it_or_its_twin(inputs, monkeypatch
     monkeypatch.setattr(linear_probe, "fit", fitting)
     monkeypatch.setattr(linear_probe.LinearProbe, "logits", scoring)
     fitted, held = fit_validated(inputs(rows, **{"validation.folds": folds}), None, Store())
-    assert len(seen) == folds + 1 and seen[-1] == set(rows.folded)
+    assert len(seen) == folds + 1 and seen[0] == set(rows.folded)
     assert all("alone" in own for own in seen) and ("alone",) not in held.rows.texts
     assert len(held.rows) in ((13,) if folds == 3 else (4, 5))
     assert fitted.model.head.kernel.shape[1] == 3
@@ -95,3 +95,10 @@ def test_class_weights_give_a_rare_class_its_half(inputs, learner):
         return scipy.special.softmax(fit.model.logits([("the film",)])[0])[1]
 
     assert (share(False), share(True)) == pytest.approx((0.125, 0.5), abs=0.06)
+
+
+def test_folds_are_refused_where_each_would_pay_for_requests(inputs):
+    paid = {"augment.method": "gpt3mix", "generator.endpoint_model": "m", "validation.folds": 2}
+    paid["generator.endpoint"] = "http://localhost:1/v1"
+    with pytest.raises(UserError, match="Each fold would pay"):
+        fit_validated(inputs(examples(["good", "bad", "film"], [0, 1, 2]), **paid), None, Store())

@@ -45,7 +45,7 @@ def test_it_predicts_the_same_when_pickled_or_saved(toy_model, frame, tmp_path, 
     np.testing.assert_allclose(shares.sum(axis=1), 1)
     for again in (pickle.loads(pickled), loaded, pickle.loads(pickle.dumps(loaded))):
         np.testing.assert_array_equal(again.predict_proba(NEW), shares)
-        assert again.get_params()["learner"] == learner
+        assert (again.get_params()["model"], again.get_params()["learner"]) == (toy_model, learner)
 
 
 def test_it_works_in_scikit_learn(frozen, frame):
@@ -66,7 +66,7 @@ def test_labels_come_back_as_they_were_given(frozen, frame, tmp_path, good, bad)
     for model in (frozen, TextClassifier.load(tmp_path)):
         guesses = model.predict(NEW).tolist()
         assert guesses == [good, bad] and type(guesses[0]) is type(good)
-        assert model.score(NEW, [good, good]) == 0.5
+        assert model.score([*NEW, "good"], [good, good, None]) == 0.5
     assert frozen.predict([]).shape == (0,)
 
 
@@ -101,6 +101,8 @@ def test_what_it_saves_is_for_predict_and_replaces_nothing_else(frozen, frame, t
     assert all(path.stat().st_mode & 0o044 for path in (tmp_path / "model").rglob("*"))
     with pytest.raises(UserError, match="holds other files"):
         frozen.save(tmp_path)
+    with pytest.raises(UserError, match="local folder"):
+        frozen.save("gs://bucket/model")
 
 
 @pytest.mark.parametrize(

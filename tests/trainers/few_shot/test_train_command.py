@@ -5,6 +5,7 @@ import pytest
 from textgraft import data, launch
 from textgraft.configs.schema import MPNET, MULTILINGUAL
 from textgraft.trainers.few_shot.defaults import rows_config
+from textgraft.trainers.loop.step import TrainStep
 
 QUICK = ["--config.train.steps=2", "--config.train.batch_size=16"]
 
@@ -73,6 +74,25 @@ def test_unlabelled_rows_are_used_and_belong_to_the_run(train, tmp_path, learner
     assert results["train"]["unlabelled_rows"] == 2 and "2 unlabelled rows" in printed.out
     more.write_text("another text\n")
     assert "train_digest" in train(*flags, status=2)[1].err
+
+
+def test_a_test_row_is_not_trained_on_as_an_unlabelled_one(train, toy_reviews):
+    test = toy_reviews / "test.tsv"
+    results, printed = train("--learner=frozen", "--test", test, "--unlabelled", test)
+    assert results["train"].get("unlabelled_rows", 0) == 14 - results["test"]["rows"]
+    assert "are dev or test rows too" in printed.err
+
+
+def test_a_resumed_run_trains_no_fold_again(train, tmp_path, monkeypatch):
+    results, _ = train("--folds=2", *QUICK)
+    (tmp_path / "run/results.json").unlink()
+    monkeypatch.delattr(TrainStep, "update")
+    assert train("--folds=2", *QUICK)[0]["dev"] == results["dev"]
+
+
+def test_labels_that_were_not_checked_are_not_called_right(train):
+    results, printed = train("--learner=finetune", "--model=cnn", *QUICK)
+    assert results["suspect_labels"] is None and "wrong" not in printed.out
 
 
 def test_a_method_feeds_the_learner(train):

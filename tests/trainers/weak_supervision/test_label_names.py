@@ -3,10 +3,15 @@ import pytest
 
 import textgraft
 from textgraft import configs
+from textgraft.trainers.classifier.logistic import regress
 from textgraft.trainers.weak_supervision.label_names import trusted
 
 CLASSES = np.arange(5)
 LABELS = np.repeat(CLASSES, 10)
+
+
+def unit(vectors):
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
 @pytest.fixture
@@ -28,9 +33,21 @@ def test_two_swapped_names_are_left_out_and_the_others_kept(vectors):
     assert trusted(names[[1, 0, 2, 3, 4]], CLASSES, rows, LABELS).tolist() == [0, 0, 1, 1, 1]
 
 
-def test_names_that_say_nothing_are_seldom_trusted(vectors):
-    draws = np.random.default_rng(1).normal(size=(100, 5, 32))
-    assert np.mean([trusted(names, CLASSES, vectors[1], LABELS) for names in draws]) < 0.15
+def test_names_that_say_nothing_cost_no_accuracy():
+    rng, changes, truth = np.random.default_rng(0), [], np.repeat(CLASSES, 200)
+    for _ in range(30):
+        centres, names = rng.normal(size=(2, 5, 32))
+        rows, test = (unit(centres[y] + 2 * rng.normal(size=(len(y), 32))) for y in (LABELS, truth))
+        vectors, labels = np.vstack([rows, unit(names)]), np.eye(5)[[*LABELS, *CLASSES]]
+
+        def accuracy(kept, vectors=vectors, labels=labels, test=test):
+            head = regress(vectors, labels, np.append(np.ones(50), 3 * kept), 10)
+            return np.mean(head(test).argmax(axis=1) == truth)
+
+        plain, kept = accuracy(np.zeros(5)), trusted(unit(names), CLASSES, rows, LABELS)
+        changes.append([accuracy(kept) - plain, accuracy(np.ones(5)) - plain])
+    chosen, all_names = np.mean(changes, axis=0)
+    assert all_names < -0.02 and chosen > -0.01
 
 
 @pytest.mark.parametrize(
