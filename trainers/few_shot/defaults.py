@@ -85,7 +85,8 @@ def _general(given: Mapping[str, object]) -> Config:
 
 
 def _dotted(train: TrainConfig) -> dict[str, Any]:
-    return {f"train.{name}": value for name, value in dataclasses.asdict(train).items()}
+    usual = dataclasses.asdict(TrainConfig()).items()
+    return {f"train.{k}": v for k, v in dataclasses.asdict(train).items() if (k, v) not in usual}
 
 
 def _is_foreign(texts: Sequence[tuple[str, ...]]) -> bool:

@@ -52,7 +52,7 @@ def test_names_that_say_nothing_cost_no_accuracy():
 
 @pytest.mark.parametrize(
     ("good", "bad", "used"),
-    [("good", "bad", ["bad", "good"]), ("bad", "good", []), ("1", "0", [])],
+    [("good", "bad", ["bad", "good"]), ("bad", "good", []), ("1", "0", None)],
     ids=["true", "misleading", "numbers"],
 )
 def test_only_true_names_change_the_classifier(toy_model, toy_reviews, tmp_path, good, bad, used):
@@ -64,5 +64,5 @@ def test_only_true_names_change_the_classifier(toy_model, toy_reviews, tmp_path,
         return textgraft.train(configs.load("frozen", settings), tmp_path / str(names))
 
     named, plain = train(True), train(False)
-    assert named["train"]["label_names"] == used
+    assert named["train"].get("label_names") == used
     assert (named["history"] == plain["history"]) == (not used)
