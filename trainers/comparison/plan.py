@@ -144,7 +144,8 @@ class Plan:
             same = {key: getattr(model, key) for key in ("max_length", "pooling", "tuned_layers")}
             model = ModelConfig(name=self.request.frozen_model, **same)
         if (entry := LEARNERS[arm.learner]).schedule:  # The user's schedule is for fine-tuning.
-            layers, own = tuning_schedule(model.name, entry, self.rows)
+            classes = len(self.dataset.train.classes)
+            layers, own = tuning_schedule(model.name, entry, self.rows, classes)
             train = replace(own, steps=own.updates(self.rows), eval_every=own.updates(self.rows))
             if "model.tuned_layers" not in self.request.given:
                 model = replace(model, tuned_layers=layers)

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _FOLDS = 5
 _LARGE = 512  # Encoders that are wider cost about four times as much.
-_FEW_ROWS = 512
+_FEW_ROWS, _MANY_CLASSES = 512, 20
 _PASSAGES, _PASSAGE_ROWS = 60, 3  # What is read to tell the language.
 _FOREIGN = 0.25
 
@@ -51,7 +51,7 @@ def rows_config(
         "validation.folds": _folds(config, rows, needs_score),
     }
     if learner.schedule:
-        layers, schedule = tuning_schedule(config.model.name, learner, len(rows))
+        layers, schedule = tuning_schedule(config.model.name, learner, len(rows), len(rows.classes))
         chosen |= {"model.tuned_layers": layers, **_dotted(schedule)}
     elif learner.updates:
         chosen |= _dotted(fine_tuning_schedule(config.model, len(rows)))
@@ -96,13 +96,19 @@ def _is_foreign(texts: Sequence[tuple[str, ...]]) -> bool:
     return sum(map(plainly_not_english, passages)) > _FOREIGN * len(passages)
 
 
-def tuning_schedule(encoder: str, learner: LearnerEntry, rows: int) -> tuple[int, TrainConfig]:
-    """The layers to tune, and the learner's own schedule. Both are shorter for a large encoder."""
-    schedule = TrainConfig(**learner.schedule)
-    if Pretrained(encoder).arch.hidden <= _LARGE:
-        return ModelConfig.tuned_layers, schedule
-    few: dict[str, Any] = {"batch_size": 16, "epochs": 2} if rows < _FEW_ROWS else {}
-    return 4, dataclasses.replace(schedule, learning_rate=3e-4, **few)
+def tuning_schedule(
+    encoder: str, learner: LearnerEntry, rows: int, classes: int
+) -> tuple[int, TrainConfig]:
+    """The layers to tune, and the learner's own schedule. Both are shorter for a large encoder.
+
+    Among many classes the usual rate gains little over the frozen encoder, and a lower one more.
+    """
+    layers, schedule = ModelConfig.tuned_layers, TrainConfig(**learner.schedule)
+    if Pretrained(encoder).arch.hidden > _LARGE:
+        few: dict[str, Any] = {"batch_size": 16, "epochs": 2} if rows < _FEW_ROWS else {}
+        layers, schedule = 4, dataclasses.replace(schedule, learning_rate=3e-4, **few)
+    rate = schedule.learning_rate / (2.5 if classes > _MANY_CLASSES else 1)
+    return layers, dataclasses.replace(schedule, learning_rate=rate)
 
 
 def fine_tuning_schedule(model: ModelConfig, rows: int) -> TrainConfig:

@@ -95,6 +95,12 @@ def test_labels_that_were_not_checked_are_not_called_right(train):
     assert results["suspect_labels"] is None and "wrong" not in printed.out
 
 
+@pytest.mark.parametrize(("classes", "rate"), [(20, 1e-4), (21, 4e-5)])
+def test_many_classes_are_tuned_more_gently(toy_model, classes, rate):
+    rows = data.Examples.of([("the film",)] * classes, range(classes), map(str, range(classes)))
+    assert rows_config(rows, {"model.name": toy_model}).train.learning_rate == pytest.approx(rate)
+
+
 def test_a_method_feeds_the_learner(train):
     results, _ = train("--method=eda_swap", "--folds=0", *QUICK)
     assert sum(results["copies"].values()) == 160
