@@ -235,5 +235,5 @@ def test_all_files_of_a_model_are_as_readable_as_any_new_file(config, tmp_path, 
         config({"train.steps": 1, "augment.method": "none"} | changes), tmp_path / "run"
     )
     (tmp_path / "new").touch()
-    modes = {path.stat().st_mode for path in (tmp_path / "run/model").iterdir()}
+    modes = {path.stat().st_mode for path in (tmp_path / "run/model").rglob("*") if path.is_file()}
     assert modes == {(tmp_path / "new").stat().st_mode}

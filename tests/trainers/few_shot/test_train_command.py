@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 from textgraft import data, launch
@@ -97,7 +98,7 @@ def test_labels_that_were_not_checked_are_not_called_right(train):
 
 @pytest.mark.parametrize(("classes", "rate"), [(20, 1e-4), (21, 4e-5)])
 def test_many_classes_are_tuned_more_gently(toy_model, classes, rate):
-    rows = data.Examples.of([("the film",)] * classes, range(classes), map(str, range(classes)))
+    rows = data.Examples.of([("the film",)] * classes, np.eye(classes), [*map(str, range(classes))])
     assert rows_config(rows, {"model.name": toy_model}).train.learning_rate == pytest.approx(rate)
 
 
