@@ -21,6 +21,7 @@ from tabulate import tabulate
 
 from textgraft import data
 from textgraft.configs.schema import MINILM
+from textgraft.data.files.writing import write_json_lines
 from textgraft.data.sampling import take_shots
 from textgraft.data.splits import Dataset, read_dataset
 from textgraft.trainers.comparison.trials import with_test_rows
@@ -42,7 +43,7 @@ def write_rows(path: Path, rows: data.Examples) -> Path:
         {"text": text, "label": rows.classes[label]}
         for (text,), label in zip(rows.texts, rows.labels, strict=True)
     )
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    write_json_lines(path, records)
     return path
 
 

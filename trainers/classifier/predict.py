@@ -96,7 +96,8 @@ def _unseen_labels(
     labels: np.ndarray, texts: Sequence[Text], table: Table, saved: SavedModel
 ) -> np.ndarray:
     """Hides the labels of rows on which a score would flatter the model."""
-    seen = (labels != HIDDEN) & (saved.was_trained_on(texts) | synthetic_rows(table))
+    known, seen = np.flatnonzero(labels != HIDDEN).tolist(), np.zeros(len(labels), bool)
+    seen[known] = saved.was_trained_on([texts[row] for row in known]) | synthetic_rows(table)[known]
     if seen.any():
         log.warning(
             f"{seen.sum()} labelled rows are not scored: they are training rows, or synthetic."

@@ -4,8 +4,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-import scipy.special
-import scipy.stats
+import scipy  # Loads `stats`, which is slow to import, only in a run that uses it.
 
 from ...configs.learners import FROZEN
 from ...configs.schema import AugmentConfig, GeneratorConfig

@@ -1,7 +1,7 @@
 """Decides, from the labelled rows, which of the classes' names are fit to be training rows."""
 
 import numpy as np
-import scipy.stats
+import scipy  # Loads `stats`, which is slow to import, only in a run that uses it.
 from jaxtyping import Bool, Float, Int
 
 _CHANCE = 0.5
