@@ -47,8 +47,8 @@ class ModelConfig:
         tokenizer: For "cnn" and "lstm", a model whose pieces they read in the place of words.
         max_length: Tokens in a row, special ones included. Longer rows are cut between words.
         dropout: Replaces the checkpoint's dropout rates, or the 0.4 of "cnn" and "lstm".
-        dtype: The precision of matrix products: by default bfloat16 on an accelerator that has
-            it, and otherwise float32. Weights and optimiser stay float32.
+        dtype: The precision of matrix products: by default bfloat16 on a device that is faster
+            in it, and otherwise float32. Weights and optimiser stay float32.
         keep_head: `name` is a classifier of the same labels, and its output layer is kept.
         frozen: Another way to choose the learner "frozen", where `Config.learner` is None.
         pooling: How a sentence encoder makes a row's vector: by its "own" sentence-transformers

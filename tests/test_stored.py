@@ -211,6 +211,7 @@ def test_a_stopped_scan_run_resumes(caplog):
 @pytest.mark.parametrize("release", ["with new fields"], indirect=True)
 def test_a_new_field_that_is_set_makes_a_different_run():
     begun = {"augment.raw": True, "model.pooling": "mean", "generator.label_vectors": "zero"}
+    begun |= {"model.dtype": "float32"}
     config = configs.load("baseline_sst2", SETTINGS | begun)
     object.__setattr__(config.train, "added", 8)
     with pytest.raises(textgraft.UserError, match=r"train\.added: 7 there, 8 now"):

@@ -11,17 +11,22 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from ..shapes import Hidden
+from .cpu_products import bfloat16_dot
+from .hardware import on_cpu
 
 INIT = nnx.initializers.normal(0.02)
+_WIDE = 256  # On a CPU, a narrower layer loses more in rounding to bfloat16 than it gains.
 
 
 def dense(
     inputs: int, outputs: int, dtype: DTypeLike, rngs: nnx.Rngs, bias: bool = True
 ) -> nnx.Linear:
-    """A linear layer that computes in `dtype` and keeps its weights in float32."""
-    return nnx.Linear(
-        inputs, outputs, use_bias=bias, dtype=jnp.dtype(dtype), kernel_init=INIT, rngs=rngs
-    )
+    """A linear layer that multiplies in `dtype` and keeps its weights in float32."""
+    dot: Callable[..., Array] = jax.lax.dot_general
+    if jnp.dtype(dtype) == jnp.bfloat16 and on_cpu():
+        dtype, dot = jnp.float32, bfloat16_dot if min(inputs, outputs) >= _WIDE else dot
+    options: Any = {"use_bias": bias, "dtype": jnp.dtype(dtype), "dot_general": dot}
+    return nnx.Linear(inputs, outputs, kernel_init=INIT, rngs=rngs, **options)
 
 
 def tied_logits(words: nnx.Embed, x: Hidden) -> Array:

@@ -1,8 +1,11 @@
 """What this host's devices can do."""
 
 import re
+from pathlib import Path
 
 import jax
+
+_CPU_INFO = Path("/proc/cpuinfo")
 
 
 def is_ampere_or_later() -> bool:
@@ -12,8 +15,17 @@ def is_ampere_or_later() -> bool:
 
 
 def has_bfloat16() -> bool:
-    """Whether products are faster in it. On the CPUs that were measured, XLA's are not."""
-    return jax.local_devices()[0].platform == "tpu" or is_ampere_or_later()
+    """Whether products are faster in it, and JAX has not been asked for full precision."""
+    if jax.config.values["jax_default_matmul_precision"] in ("highest", "float32"):
+        return False
+    platform = jax.local_devices()[0].platform
+    return _is_zen4_or_later() if platform == "cpu" else platform == "tpu" or is_ampere_or_later()
+
+
+def _is_zen4_or_later() -> bool:
+    """Only Linux tells. The Xeons that were measured have these instructions, but gain nothing."""
+    described = _CPU_INFO.read_text().split() if _CPU_INFO.exists() else []
+    return "AuthenticAMD" in described and "avx512_bf16" in described
 
 
 def on_cpu() -> bool:

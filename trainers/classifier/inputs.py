@@ -57,7 +57,7 @@ class TrainingInputs:
             raise UserError(
                 f"The {config.learner_name} learner takes methods by name only, and no function."
             )
-        if self.learner.embeds and config.augment.gamma < 0:
+        if self.learner.embeds and config.augment.method != "none" and config.augment.gamma < 0:
             raise UserError(
                 f"With the {config.learner_name} learner, config.augment.gamma must be at least 0."
             )

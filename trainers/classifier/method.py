@@ -82,6 +82,7 @@ class ConfiguredMethod:
             shared.masked_lm if shared else Pretrained.masked_lm,
             self.teacher,
             bool(config.augment.raw),
+            config.model.dtype,
         )
         self._pooled = len(provider.rows) > len(rows)
         self.self_labelled = self._pooled and not self.teacher

@@ -124,9 +124,13 @@ class Arm(NamedTuple):
 
 
 class Plan:
-    """Arms differ in their method alone, but for other learners and the paper's protocol."""
+    """Arms differ in their method alone, but for other learners and the paper's protocol.
 
-    def __init__(self, request: CompareOptions) -> None:
+    `dtypes` has the precision of each learner that has run already. It stands in for the default.
+    """
+
+    def __init__(self, request: CompareOptions, dtypes: Mapping[str, Any] | None = None) -> None:
+        self._dtypes = dtypes or {}
         for key in sorted(_REFUSED.keys() & request.given):
             raise UserError(f"A comparison cannot take --config.{key}. {_REFUSED[key]}")
         if request.seeds is not None and request.seeds < 1:
@@ -181,6 +185,8 @@ class Plan:
             train = replace(train, steps=steps, eval_every=steps)
             if "model.tuned_layers" not in self.request.given:
                 model = replace(model, tuned_layers=layers)
+        if not model.dtype and self._dtypes.get(arm.learner, model.precision) != model.precision:
+            model = replace(model, dtype=self._dtypes[arm.learner])
         if "generator.copies" not in self.request.given:
             generator = replace(generator, copies=self._copies(arm, train))
         learner = None if arm.learner == FINETUNE else arm.learner

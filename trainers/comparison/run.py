@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ...configs.learners import FROZEN
+from ...configs.learners import FROZEN, LEARNERS
 from ...configs.schema import Config
 from ...errors import Damaged, UserError
 from ..classifier.fingerprint import as_begun, describe_data, describe_run
@@ -32,18 +32,29 @@ log = logging.getLogger(__name__)
 def compare(request: CompareOptions, workdir: Path, program: str) -> dict[str, Any]:
     """Returns what results.json holds. `program` begins the recommended command."""
     check_workdir(workdir)
-    # The baseline is the first to finish, and only the frozen arm tells the pooling.
-    first, frozen = (workdir / "methods" / name for name in (Arm.of(request.learner).name, FROZEN))
-    config = as_begun(request.config, frozen)
-    begun = as_begun(config, first)
-    config = dataclasses.replace(config, augment=begun.augment, generator=begun.generator)
-    plan = Plan(dataclasses.replace(request, config=config))
+    plan = _plan_as_begun(request, workdir / "methods")
     with records.claim(workdir):
         cells, failed = _Comparison(plan, workdir).finish()
         summary = summarise(plan, cells, failed, program, workdir)
         results = records.write_json(workdir / "results.json", summary)
         write_reports(workdir, results)
     return results
+
+
+def _plan_as_begun(request: CompareOptions, folder: Path) -> Plan:
+    """Each learner's arm with no method is its first to finish, and tells what it began with."""
+    config = request.config
+    frozen, baseline = (
+        as_begun(config, folder / Arm.of(learner).name) for learner in (FROZEN, request.learner)
+    )
+    model = dataclasses.replace(config.model, pooling=frozen.model.pooling)
+    config = dataclasses.replace(baseline, model=model)
+    dtypes = {
+        learner: record["config"]["model"]["dtype"]
+        for learner in LEARNERS
+        if (record := records.read_json(folder / Arm.of(learner).name / "run.json"))
+    }
+    return Plan(dataclasses.replace(request, config=config), dtypes)
 
 
 def check_workdir(workdir: Path) -> None:

@@ -57,7 +57,8 @@ def test_dropout_follows_the_key(classifier, batch):
     assert np.abs(first - other).max() > 0.01
 
 
-def test_bfloat16_is_close_and_keeps_float32_weights(toy_model, batch):
+def test_bfloat16_is_close_and_keeps_float32_weights(toy_model, batch, monkeypatch):
+    monkeypatch.setattr("textgraft.models.layers.blocks._WIDE", 1)
     inputs = (batch.ids, batch.segments, Layout.padded(batch.mask))
     half = models.load_classifier(toy_model, 3, dtype="bfloat16")
     rough, exact = call(half, *inputs), call(models.load_classifier(toy_model, 3), *inputs)

@@ -8,7 +8,7 @@ from flax import nnx
 
 from textgraft.configs import ModelConfig
 from textgraft.models import Layout
-from textgraft.models.layers import attention
+from textgraft.models.layers import attention, hardware
 
 KEY = jax.random.key(0)
 VISIBLE = Layout.packed(np.array([9, 7, 12]), 16).together()
@@ -30,6 +30,7 @@ def value_and_gradient(dtype="float32", key=None):
 def pretend(monkeypatch, platform, **facts):
     device = types.SimpleNamespace(platform=platform, **facts)
     monkeypatch.setattr(jax, "local_devices", lambda: [device])
+    monkeypatch.setattr(jax, "default_backend", lambda: platform)
 
 
 def test_long_lanes_give_the_same_values_and_gradients(monkeypatch):
@@ -67,7 +68,6 @@ def test_a_recent_gpu_gets_the_fused_kernel_where_there_is_no_dropout(monkeypatc
 @pytest.mark.parametrize(
     ("platform", "facts", "default"),
     [
-        ("cpu", {}, "float32"),
         ("tpu", {}, "bfloat16"),
         ("gpu", {"compute_capability": "7.5"}, "float32"),
         ("gpu", {"compute_capability": "10.0"}, "bfloat16"),
@@ -78,3 +78,25 @@ def test_the_default_precision_follows_the_hardware(monkeypatch, platform, facts
     pretend(monkeypatch, platform, **facts)
     assert ModelConfig().precision == default
     assert ModelConfig(dtype="float32").precision == ModelConfig(name="cnn").precision == "float32"
+
+
+@pytest.mark.parametrize(
+    ("described", "default"),
+    [
+        ("vendor_id : AuthenticAMD\nflags : avx2 avx512_bf16 fma", "bfloat16"),
+        ("vendor_id : AuthenticAMD\nflags : avx2 fma", "float32"),
+        ("vendor_id : GenuineIntel\nflags : avx2 avx512_bf16 fma", "float32"),
+        (None, "float32"),
+    ],
+)
+def test_on_a_cpu_it_follows_the_processor(monkeypatch, tmp_path, described, default):
+    monkeypatch.setattr(hardware, "_CPU_INFO", tmp_path / "cpuinfo")
+    if described:
+        (tmp_path / "cpuinfo").write_text(described)
+    assert ModelConfig().precision == default
+
+
+def test_asking_jax_for_full_precision_makes_float32_the_default(monkeypatch):
+    pretend(monkeypatch, "tpu")
+    with jax.default_matmul_precision("highest"):
+        assert ModelConfig().precision == "float32"

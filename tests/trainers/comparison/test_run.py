@@ -205,6 +205,22 @@ def test_only_new_or_damaged_cells_run(again, finished, capsys):
     )
 
 
+def test_a_comparison_keeps_its_precision_on_another_device(again, monkeypatch):
+    def precision(name):
+        record = json.loads((again.workdir / "methods" / name / "run.json").read_text())
+        return record["config"]["model"]["dtype"]
+
+    begun = precision("none")
+    monkeypatch.setattr("textgraft.models.layers.hardware.has_bfloat16", lambda: begun == "float32")
+    assert again("--methods=aeda") == (0, [("aeda", 0), ("aeda", 1)])
+    assert precision("aeda") == begun
+
+
+def test_a_negative_gamma_does_not_stop_the_frozen_arm(again, tmp_path):
+    flags = "--methods=none", "--config.augment.gamma=-0.2", f"--workdir={tmp_path / 'new'}"
+    assert ("frozen", 0) in again(*flags)[1]
+
+
 def test_a_judge_that_fails_costs_no_cell_and_is_asked_again(again, monkeypatch):
     path = again.workdir / "methods/cbert/seed0.json"
     cell = json.loads(path.read_text())
