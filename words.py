@@ -60,7 +60,8 @@ MARKUP = regex.compile(
 _PART = rf"{_LETTER}++"
 _WHOLE = regex.compile(
     rf"""
-      {MARKUP.pattern}
+      (?<!\S)(?:[a-zA-Z]++\ )++(*SKIP)(*FAIL)          # most words, spared the tests below
+    | {MARKUP.pattern}
     | (?<![\w/.~\\])(?:[a-zA-Z]:\\|\\\\|(?:~|\.\.?)?/(?=[\w.]))              # a path
       [\w.~$%@+=:/\\\-]*[\w/\\]
     | (?<!\w)(?:[+\-−](?=[\d\p{{Sc}}]))?(?:[A-Z]{{0,3}}\p{{Sc}}\xa0?)?       # an amount

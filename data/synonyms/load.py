@@ -1,6 +1,7 @@
 """The synonyms of some texts' words, each for the place where it stands."""
 
 import bisect
+import functools
 import itertools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,14 +18,13 @@ from .thesaurus import ADJECTIVE, NOUN, VERB, Reading, Thesaurus, open_thesaurus
 
 log = logging.getLogger(__name__)
 
-_USUAL = (
-    0.75  # The share of a word's uses that settles its part of speech, where nothing else does.
-)
+_USUAL = 0.75  # The share of a word's uses that settles its part of speech, if nothing else does.
 _ENGLISH = 0.3  # With this share of stop words, a text is spared the language identifier.
 _BEFORE_NOUNS = {"a", "an", "the", "my", "your", "his", "its", "our", "their", "every", "another"}
 _BEFORE_VERBS = {"i", "we", "he", "she", "they", "will", "would", "could", "should", "must", "can"}
 _BEFORE_BARE_NOUNS = {"this", "any", "no", "of", "with", "for", "from", "in", "on", "at", "by"}
 _PARTICLES = {"up", "down", "out", "off", "on", "in", "over", "away", "back", "for", "to", "of"}
+_ENDS_NO_PHRASE = STOP_WORDS - _PARTICLES
 
 
 @waiting("Looking up synonyms")
@@ -108,14 +108,19 @@ def _fitting(
     words = ["", *(text[start:end] for start, end in offsets), ""]
     for (start, _), before, word, after in zip(offsets, words, words[1:], words[2:], strict=False):
         lower = word.lower()
-        readings = thesaurus.readings(lower) if word.isalpha() and lower not in STOP_WORDS else {}
-        if not any(reading.synonyms for reading in readings.values()):
+        if not (word.isalpha() and _has_synonyms(thesaurus, lower)):
             continue
+        readings = thesaurus.readings(lower)
         named = word != lower and not shouted and _may_be_a_name(before, word, after, readings)
         if named or not english or _in_phrase(thesaurus, before.lower(), readings, after.lower()):
             yield start, word, ()
         else:
             yield start, word, _synonyms(thesaurus, lower, _kinds_after(before.lower(), lower))
+
+
+@functools.cache
+def _has_synonyms(thesaurus: Thesaurus, word: str) -> bool:
+    return word not in STOP_WORDS and any(own.synonyms for own in thesaurus.readings(word).values())
 
 
 def _may_be_a_name(before: str, word: str, after: str, readings: dict[str, Reading]) -> bool:
@@ -127,7 +132,7 @@ def _may_be_a_name(before: str, word: str, after: str, readings: dict[str, Readi
 
 def _in_phrase(thesaurus: Thesaurus, before: str, readings: dict[str, Reading], after: str) -> bool:
     befores = [before] * (before not in STOP_WORDS)
-    afters = {after, after.removesuffix("s")} - (STOP_WORDS - _PARTICLES)
+    afters = {after, after.removesuffix("s")} - _ENDS_NO_PHRASE
     return any(
         thesaurus.is_phrase(*words)
         for lemma, *_ in readings.values()
@@ -143,6 +148,7 @@ def _kinds_after(before: str, word: str) -> str:
     return NOUN + ADJECTIVE if bare or before in _BEFORE_NOUNS else "nvar"
 
 
+@functools.cache
 def _synonyms(thesaurus: Thesaurus, word: str, kinds: str) -> Sequence[str]:
     """Those of the part of speech, among `kinds`, that the word usually is."""
     readings = [reading for kind, reading in thesaurus.readings(word).items() if kind in kinds]

@@ -3,14 +3,9 @@
 import collections
 import logging
 import math
-import time
-from pathlib import Path
 from typing import Any
 
 import jax
-from tensorboardX.event_file_writer import EventsWriter
-from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.summary import scalar
 
 from ... import hosts
 from ...errors import UserError
@@ -31,7 +26,9 @@ class Monitor:
         self.section, self.lasting = store.section, store.workdir is not None
         self.events = None
         if store.workdir and not hosts.silent():
-            self.events = _open_events(store.workdir / "tensorboard", done)
+            from .events import Events  # Not above, since tensorboardX imports torch if it can.
+
+            self.events = Events(store.workdir / "tensorboard", done)
         style = {"unit": "step", "smoothing": 0.05, "delay": 0, "leave": self.lasting}
         self.bar = progress_bar(None, store.title, initial=done, total=steps, **style)
         self.unread: collections.deque[tuple[int, Metrics]] = collections.deque()
@@ -59,22 +56,10 @@ class Monitor:
                     "so training stopped and that state was not saved. "
                     f"Try a lower --config.{self.section}.learning_rate in a new --workdir."
                 )
-            if self.events:
-                summary = scalar(f"{split}/{name}", float(value))
-                self.events.write_event(Event(wall_time=time.time(), step=step, summary=summary))
         if self.events:
-            self.events.flush()
+            self.events.write(split, step, scalars)
 
     def close(self) -> None:
         self.bar.close()
         if self.events:
             self.events.close()
-
-
-def _open_events(folder: Path, done: int) -> EventsWriter:
-    folder.mkdir(exist_ok=True)
-    # Not SummaryWriter: on a full disk its thread dies, and its caller then waits for ever.
-    events = EventsWriter(str(folder / "events"), f".{done}")
-    # TensorBoard forgets what an earlier start logged from this step on.
-    events.write_event(Event(step=done + 1, session_log=SessionLog(status=SessionLog.START)))
-    return events
