@@ -5,6 +5,7 @@ stops when the tokens run out.
 """
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from .protocols import FILLER, MaskFiller, call
 
 _SLOTS = 256  # In one pass of a model. Fewer would waste less of the last, but multiply slower.
 _DRAWS = 64
+_PLAUSIBLE = 1e-3  # Of the likeliest word's probability. Guidance draws no word that has less.
 
 
 def in_chunks(
@@ -121,11 +123,13 @@ class Sampling(NamedTuple):
         self, keys: PRNGKeyArray, row: Array, token: Array, runs: Array, allowed: Array
     ) -> Int[Array, ""]:
         """An id for one token, from its logits in each of the `runs`."""
-        logits, other = runs[0].astype(jnp.float32), runs[-1].astype(jnp.float32)
-        if self.guidance is not None:
-            logits += self.guidance * (1 - 1 / self.classes) * (logits - other)
+        logits, other = (runs[run, : len(allowed)].astype(jnp.float32) for run in (0, -1))
         allowed &= jnp.arange(len(allowed)) != self.excluded[row, token]
-        logits = jnp.where(allowed, logits[: len(allowed)] / self.temperature, -jnp.inf)
+        if self.guidance is not None:
+            least = logits.max(where=allowed, initial=-jnp.inf) + math.log(_PLAUSIBLE)
+            allowed &= (logits >= least) | (self.guidance == 0)
+            logits += self.guidance * (1 - 1 / self.classes) * (logits - other)
+        logits = jnp.where(allowed, logits / self.temperature, -jnp.inf)
         return sample(jax.random.fold_in(keys[row], token), logits, self.top_k)
 
 

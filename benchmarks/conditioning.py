@@ -69,7 +69,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=SHOTS)
     parser.add_argument("--choose", action="store_true")
-    parser.add_argument("--guidance", type=float, nargs="*", default=[2, 5, 10])
+    parser.add_argument("--guidance", type=float, nargs="*", default=[2, 5, 20])
+    parser.add_argument("--label-vectors", choices=["segment", "zero"], default="segment")
     parser.add_argument("--lstm", action="store_true", help="contextual_label in C-BERT's place")
     flags = parser.parse_args()
     memory.tune_process()
@@ -96,10 +97,9 @@ def main() -> None:
         )
         build = augment.contextual
     else:
-        plain, told = (
-            models.load_masked_lm(BERT_BASE),
-            textgraft.fit("cbert", own.texts, own.labels),
-        )
+        config = configs.GeneratorConfig(label_vectors=flags.label_vectors)
+        plain = models.load_masked_lm(BERT_BASE)
+        told = textgraft.fit("cbert", own.texts, own.labels, config=config)
         build = augment.cbert
     methods = {
         "no label": build(plain, rate=1),

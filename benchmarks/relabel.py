@@ -34,7 +34,7 @@ SHOTS = {"trec": 10, "snips": 10, "tweet_emotion": 10, "sst2": 50}
 SEEDS = {"trec": 20, "snips": 10, "tweet_emotion": 20, "sst2": 10}  # More where runs vary more.
 COPIES = 1200  # Of all rows together.
 PAPERS = ("treemix", "cbert", "eda")
-UNGUIDED = {"augment.options.guidance": 0, "augment.options.always_replace": False}
+UNGUIDED = {"augment.options.cbert.guidance": 0, "augment.options.cbert.always_replace": False}
 METHODS = ["duplicate", *(name + suffix for name in PAPERS for suffix in ("", "+relabel"))]
 PAIRS = [
     *((name, "duplicate") for name in PAPERS),

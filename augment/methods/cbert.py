@@ -11,7 +11,7 @@ from ..options import require
 from ..protocols import FILLER, MaskFiller, following
 from .contextual import replace_by_lm
 
-_GUIDANCE = 2.0
+_GUIDANCE = 20.0
 
 
 def cbert(
@@ -28,7 +28,7 @@ def cbert(
 
     Of L words, max(1, ⌊rate·L⌋) distinct ones become one mask each, and each mask gets a whole
     word from softmax(logits / temperature). With a model that `textgraft.fit` fits for `cbert`,
-    `guidance` is 2 by default and `always_replace` is true. The paper has neither.
+    `guidance` is 20 by default and `always_replace` is true. The paper has neither.
 
     Args:
         lm: From `textgraft.fit`, for `cbert`, `bert_prepend` or `bert_expand`. With one from
@@ -40,7 +40,8 @@ def cbert(
         label_strength: Multiplies each label vector's distance from their mean. 1 is the paper's.
         guidance: Adds this many times the difference between the label's log-probabilities and
             their mean under all labels. The model runs twice, so with over two labels the mean is
-            estimated from one other.
+            estimated from one other. Only words with a thousandth of the likeliest one's
+            probability or more are then drawn, however much the label favours others.
         always_replace: Never draw the word that was masked, so that every copy differs.
     """
     model = ConditionalLM(lm) if isinstance(lm, MaskedLM) else lm

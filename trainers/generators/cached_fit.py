@@ -22,7 +22,7 @@ from ...storage import cache_dir, digest, lock, needing_room
 from ..loop.loader import Loader, Rows
 from ..loop.loop import Loop
 from ..loop.objectives import Objective
-from ..loop.optimiser import adamw
+from ..loop.optimiser import adamw, uncorrected_adam
 from ..loop.state import DiskStore, Progress
 from ..runtime.memory import release_memory
 from ..workdir import gcs, records
@@ -42,7 +42,7 @@ class CachedFit(DiskStore):
     """A fit in the cache folder. Once it finishes, generator.json and its best weights are left.
 
     `identity` must differ whenever the starting model or the rows do. A `plain` fit is C-BERT's
-    authors': it holds out no rows, and label vectors learn at the rate of the other weights.
+    authors': it holds out no rows, and all weights learn at one rate, by `uncorrected_adam`.
     """
 
     section = "generator"
@@ -112,7 +112,7 @@ def fit_model(
     if isinstance(corpus, Corpus):  # As wide as its lanes, so that other samples share programs.
         corpus = dataclasses.replace(corpus, width=lane_width(corpus.narrowed().width))
     train, held = (corpus, corpus) if store.plain else _hold_out(corpus, seed)
-    size, optimiser = settings.batch_size, adamw if store.plain else _optimiser
+    size, optimiser = settings.batch_size, uncorrected_adam if store.plain else _optimiser
     every = settings.updates(len(train)) if held is train else max(math.ceil(len(train) / size), 10)
     evaluated = dataclasses.replace(settings, eval_every=every)
 

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from ... import data
 from ...augment import Teacher
 from ...augment.batch import Role
 from ...augment.registry import CHAT, METHODS, TEACHER, MethodCall, Need, Part
-from ...configs.schema import BERT_BASE, GeneratorConfig, TrainConfig
+from ...configs.schema import BERT_BASE, GeneratorConfig, ModelConfig, TrainConfig
 from ...data.corpus import as_rows, read_labels
 from ...data.parsing.language import warn_if_unsuited
 from ...data.sources.plain_text import read_sentences
@@ -38,6 +38,7 @@ _MAX_LENGTH = 128
 _VOCABULARY = 30_000
 _LEAST_COUNT = 3  # Of a word that only the pretraining text has.
 _LEARNING_RATES = {"segment": 5e-5, "embedding": 5e-5, "prepend": 5e-5, "expand": 1.5e-4}
+_CONSTANT_RATE = {"warmup": 0.0, "decay": False, "weight_decay": 0.0, "clip_norm": None}
 _PRETRAINED: dict[str, tuple[Sequence[str], str | None]] = {
     "masked": (list(FAMILIES), None),
     "causal": (["gpt2"], "openai-community/gpt2"),
@@ -147,6 +148,7 @@ class ModelProvider:
         load: Gives a masked LM that is to stay frozen, so a caller may keep one for many runs.
         teacher: Whoever has `TEACHER` among the needs gives one.
         raw: Whether methods edit as in their papers; see `AugmentConfig`.
+        dtype: The precision of the masked LM's products. By default it follows the device.
     """
 
     config: GeneratorConfig
@@ -157,6 +159,7 @@ class ModelProvider:
     load: Callable[[Pretrained], MaskedLM] = Pretrained.masked_lm
     teacher: TeacherSource | None = None
     raw: bool = False
+    dtype: Literal["float32", "bfloat16"] | None = None
 
     def __post_init__(self) -> None:
         if self.config.name and (types := _model_types(self.needs)):
@@ -238,9 +241,16 @@ class ModelProvider:
         label = self._configured(need).label
         assert label is not None
         settings, identity = self.settings(_LEARNING_RATES[label]), self.identity(need)
-        if plain := label == "segment":
-            settings = dataclasses.replace(settings, patience=None)
-        return CachedFit(settings, self.seed, identity, "Fitting the masked LM", plain)
+
+        def store(**changes: Any) -> CachedFit:
+            changed = dataclasses.replace(settings, **changes)
+            plain = label == "segment"
+            return CachedFit(changed, self.seed, identity, "Fitting the masked LM", plain)
+
+        if label != "segment":
+            return store()
+        earlier = store(patience=None)  # One that was fitted with AdamW's schedule still serves.
+        return earlier if earlier.finished() else store(patience=None, **_CONSTANT_RATE)
 
     def identity(self, need: Need) -> dict[str, Any]:
         """Differs whenever the model's starting point or its rows do."""
@@ -331,7 +341,7 @@ class ModelProvider:
 
     @functools.cached_property
     def _masked_lm(self) -> Pretrained:
-        return Pretrained(self.name("masked"))
+        return Pretrained(self.name("masked"), dtype=ModelConfig(dtype=self.dtype).precision)
 
     @functools.cached_property
     def _sentences(self) -> list[str]:

@@ -36,6 +36,24 @@ def _adamw(
     return optax.chain(_clip(clip_norm), adam)
 
 
+@functools.lru_cache
+def uncorrected_adam(config: TrainConfig, steps: int) -> optax.GradientTransformation:
+    """Adam at a constant rate and without its bias correction, as C-BERT's authors run it.
+
+    Its first hundred updates are three to six times as large as those of `optax.adam`.
+    """
+
+    def update(gradients: Any, state: Any, _: Any = None) -> tuple[Any, optax.ScaleByAdamState]:
+        mu = optax.tree.update_moment(gradients, state.mu, 0.9, 1)
+        nu = optax.tree.update_moment(gradients, state.nu, 0.999, 2)
+        updates = jax.tree.map(
+            lambda m, v: -config.learning_rate * m / (jnp.sqrt(v) + 1e-6), mu, nu
+        )
+        return updates, optax.ScaleByAdamState(state.count + 1, mu, nu)
+
+    return optax.GradientTransformation(optax.scale_by_adam().init, update)
+
+
 def _clip(limit: float) -> optax.GradientTransformation:
     """`optax.clip_by_global_norm` as one product, which XLA fuses into Adam's passes."""
     return optax.stateless(

@@ -135,14 +135,16 @@ def test_guidance_adds_the_difference_from_the_labels_mean(toy_model, kind):
     ids[:, 2] = model.tokenizer.mask_id or ids[:, 2]
     states = np.stack([model.states(ids, 0 * ids, np.eye(3)[[n] * 6], layout) for n in range(3)])
     each, found = jax.nn.log_softmax(model.head(states[:, :, 2])), []
-    for guidance in (0, 1, 9):
-        logits = np.where(
-            model.tokenizer.whole_words, each[0] + guidance * (each[0] - each.mean(0)), -np.inf
-        )
+    own = np.where(model.tokenizer.whole_words, each[0], -np.inf)
+    plausible = own >= own.max(axis=1, keepdims=True) - np.log(1000)
+    for guidance in (0, 1, 9, 1000):
+        logits = np.where(plausible, own + guidance * (each[0] - each.mean(0)), -np.inf)
         build = augment.cbert if kind == "masked" else augment.contextual
         found.append(augmented(build(model, rate=1, top_k=1, guidance=guidance), batch).ids[:, 2])
         np.testing.assert_array_equal(found[-1], logits.argmax(axis=1))
     assert (found[0] != found[-1]).any()
+    favoured = np.where(model.tokenizer.whole_words, each[0] - each.mean(0), -np.inf).argmax(axis=1)
+    assert kind == "masked" or not plausible[np.arange(6), favoured].all()
 
 
 def test_the_authors_model_is_guided_and_never_draws_the_original(toy_model, toy_tokenizer):
@@ -155,7 +157,9 @@ def test_the_authors_model_is_guided_and_never_draws_the_original(toy_model, toy
     )
     usual = augmented(augment.cbert(model), batch)
     assert usual.changed.all()
-    np.testing.assert_array_equal(usual.ids, augmented(augment.cbert(model, guidance=2), batch).ids)
+    np.testing.assert_array_equal(
+        usual.ids, augmented(augment.cbert(model, guidance=20), batch).ids
+    )
     assert not augmented(augment.cbert(model, always_replace=False), batch).changed.any()
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from textgraft.configs import TrainConfig
-from textgraft.trainers.loop.optimiser import adamw, schedule
+from textgraft.trainers.loop.optimiser import adamw, schedule, uncorrected_adam
 
 
 @pytest.mark.parametrize(
@@ -35,3 +35,12 @@ def test_gradients_are_clipped_and_only_matrices_decay():
     updates, _ = optimiser.update(gradients, optimiser.init(weights), weights)
     np.testing.assert_allclose(updates["matrix"], [[-0.5]])
     np.testing.assert_allclose(updates["bias"], [-0.5, 0], rtol=1e-4)  # Clipped to Adam's epsilon.
+
+
+def test_adam_without_bias_correction_takes_larger_first_steps():
+    """Under a steady gradient, step t is (1 - 0.9^t) / √(1 - 0.999^t) times the rate."""
+    optimiser, gradient = uncorrected_adam(TrainConfig(learning_rate=2), 3), jnp.array([5.0, -1])
+    state = optimiser.init(gradient)
+    for size in (3.162, 4.250, 4.950):
+        updates, state = optimiser.update(gradient, state)
+        np.testing.assert_allclose(updates, [-2 * size, 2 * size], rtol=1e-3)
