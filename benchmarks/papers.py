@@ -6,12 +6,13 @@ python benchmarks/papers.py few_sst2 ...     some
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 from machine import LAUNCH
-from relabel import SMALL_BERT
+from relabel import SMALL_BERT, UNGUIDED
 from tabulate import tabulate
 
 from textgraft.augment.registry import METHODS
@@ -20,19 +21,16 @@ from textgraft.trainers.comparison import plots
 from textgraft.trainers.comparison.verdict import points
 
 FEW_SHOT = {"sst2": "--test-rows=600", "snips": "", "trec": ""}
-FULL = ("sst2", "trec")
 EVERY = ",".join([*METHODS, *(f"{first}+smoothing" for first in ("treemix", "eda", "cbert"))])
 LSTM = (
     "--config.generator.text=wikitext2 --config.generator.pretraining_epochs=1 "
     "--config.generator.hidden=128"
 )
 SMALL = (  # A two-layer BERT, which is its own masked LM. It needs ten times BERT-base's rate.
-    f"--model={SMALL_BERT} --frozen-model={MINILM} --config.train.learning_rate=4e-4"
+    f"--model={SMALL_BERT} --frozen-model={MINILM} --config.train.learning_rate=4e-4 --seeds=10"
 )
-STACKED = (
-    "--methods=smoothing,eda,eda+smoothing,cbert,cbert+smoothing "
-    "--config.augment.options.guidance=0 --config.augment.options.always_replace=false"
-)
+AS_PUBLISHED = " ".join(f"--config.{key}={value}" for key, value in UNGUIDED.items())
+STACKED = f"--methods=smoothing,eda,eda+smoothing,cbert,cbert+smoothing {AS_PUBLISHED}"
 EQUAL = "--shots=10 --steps=150"
 SMOOTHING = {
     "smoothing": f"--protocol=paper {STACKED}",
@@ -42,6 +40,28 @@ SMOOTHING = {
     "cold": f"{EQUAL} --methods=smoothing --config.augment.options.temperature=0.5",
     "hot": f"{EQUAL} --methods=smoothing --config.augment.options.temperature=2",
 }
+GENERATIVE = "gpt2_context,bart_word,bart_span,back_translation,gpt3mix"
+WORD_LEVEL = (
+    f"--methods=synonym,contextual,contextual_label,cbert {AS_PUBLISHED} "
+    f"--config.generator.epochs=2 --frozen-model={MINILM} --seeds=5"
+)
+
+FULL = {  # RTE's test labels are not public. As in the paper, its dev set takes their place.
+    "sst2": f"sst2 --config.augment.gamma=0.5 --frozen-model={MINILM} --seeds=5",
+    "trec": f"trec --config.augment.gamma=0.5 --frozen-model={MINILM} --seeds=5",
+    "rte": "$TEXTGRAFT_DATA/rte/train.tsv --test=$TEXTGRAFT_DATA/rte/dev.tsv "
+    f"--config.augment.gamma=-0.2 --frozen-model={MINILM} --seeds=10",
+}
+TREEMIX = (
+    f"--methods=treemix --protocol=paper --model={MINILM} --config.model.max_length=128 "
+    "--config.data.fraction=1 --config.train.learning_rate=2e-5 --config.train.warmup_steps=20"
+)
+SCHEDULES = {
+    "sst2": "--config.train.batch_size=96 --config.train.epochs=5",
+    "trec": "--config.train.batch_size=96 --config.train.epochs=20",
+    "rte": "--config.train.batch_size=32 --config.train.epochs=5",
+}
+ABLATIONS = {"class": "options.same_class=true", "synthetic": "originals=false"}
 
 COMPARISONS = {
     **{
@@ -59,14 +79,19 @@ COMPARISONS = {
         for name in FEW_SHOT
     },
     "every_sst2": f"sst2 --test-rows=600 --shots=10 --steps=50 --methods={EVERY} {LSTM}",
+    "generative_sst2": f"sst2 --shots=10 --steps=50 --methods={GENERATIVE} --seeds=10 "
+    f"--frozen-model={MINILM}",
     **{
-        f"cnn_{name}": f"{name} --model=cnn --methods=synonym,contextual,contextual_label,cbert "
-        f"{LSTM} --config.generator.epochs=2"
-        for name in FULL
+        f"{model}_{name}": f"{name} --model={model} {LSTM} {WORD_LEVEL}"
+        for model in ("cnn", "lstm")
+        for name in ("sst2", "trec")
     },
+    **{f"full_{name}": f"{rows} --methods=randmix,treemix" for name, rows in FULL.items()},
+    **{f"treemix_{name}": f"{FULL[name]} {TREEMIX} {own}" for name, own in SCHEDULES.items()},
     **{
-        f"full_{name}": f"{name} --methods=randmix,treemix --config.augment.gamma=0.5"
-        for name in FULL
+        f"{group}_{name}": f"{FULL[name]} --methods=treemix --config.augment.{setting}"
+        for group, setting in ABLATIONS.items()
+        for name in ("sst2", "trec")
     },
 }
 
@@ -91,7 +116,7 @@ def table(comparisons: dict[str, dict]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(COMPARISONS))
-    parser.add_argument("--seeds", help="default: 3, or 10 with the two-layer BERT")
+    parser.add_argument("--seeds", help="default: the number in docs/results.md")
     parser.add_argument("--workdir", type=Path, default=Path("runs/papers"))
     flags = parser.parse_args()
     if unknown := set(flags.names) - set(COMPARISONS):
@@ -99,8 +124,8 @@ def main() -> None:
     groups: dict[str, dict[str, dict]] = {}
     for name in flags.names or COMPARISONS:
         workdir, (group, dataset) = flags.workdir / name, name.split("_")
-        seeds = flags.seeds or (10 if group in SMOOTHING else 3)
-        command = ["compare", *COMPARISONS[name].split(), f"--seeds={seeds}"]
+        command = ["compare", "--seeds=3", *map(os.path.expandvars, COMPARISONS[name].split())]
+        command += [f"--seeds={flags.seeds}"] if flags.seeds else []
         command += ["--metric=accuracy", "--config.augment.raw=true"]
         subprocess.run([sys.executable, LAUNCH, *command, "--workdir", workdir], check=True)
         results = json.loads((workdir / "results.json").read_text())
