@@ -25,11 +25,11 @@ class Textgraft:
         tune_process()
         keep_freed_memory()
         config, tokenizer = configs.load("treemix_sst2"), data.load_tokenizer(name)
-        splits = data.load_splits(config.data, config.seed)
+        splits, dtype = data.load_splits(config.data, config.seed), config.model.precision
         augmentation = {
             "none": augment.chain,
             "treemix": lambda: augment.with_originals(augment.treemix()),
-            "smoothing": lambda: augment.smoothing(models.load_masked_lm(name)),
+            "smoothing": lambda: augment.smoothing(models.load_masked_lm(name, dtype=dtype)),
         }[method]()
         rows = splits.train
         parses = parse_examples(rows, config.parser) if augmentation.needs_spans else None
@@ -43,7 +43,7 @@ class Textgraft:
         self.dev = data.encode(splits.dev.texts, splits.dev.labels, tokenizer, max_length=128)
 
         devices, optimiser = Devices(), adamw(config.train, steps=1000)
-        model = models.load_classifier(name, 2, dtype=config.model.precision)
+        model = models.load_classifier(name, 2, dtype=dtype)
         self.train_step = TrainStep(
             ClassificationLoss(augmentation, 0.5), optimiser, devices, seed=0
         )

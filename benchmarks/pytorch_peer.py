@@ -107,7 +107,8 @@ class PyTorch:
         import torch
 
         self.model.eval()
-        with torch.inference_mode():
+        autocast = torch.autocast(self.device, torch.bfloat16, enabled=self.autocast)
+        with torch.inference_mode(), autocast:
             for rows in batches:
                 self._logits(*self._tensors(rows)[:2])
 

@@ -70,11 +70,10 @@ def plain(flags: argparse.Namespace, met: list[bool]) -> tuple[str, float]:
         fastest = min(ratios, key=ratios.get)
         with process(PyTorch, flags.model, fastest) as theirs:
             race(f"plain, length-grouped PyTorch {fastest}", ours, theirs, ours("grouped")[1])
-        with process(PyTorch, flags.model, "fp32") as theirs:
             rows = ours("sorted_dev")[1]
             ours("evaluate")
             turns = [(ours("evaluate")[0], theirs("evaluate", rows)[0]) for _ in range(2)]
-            evaluation = report("dev set, length-sorted PyTorch fp32", *np.mean(turns, axis=0))
+            evaluation = report(f"dev set, sorted, PyTorch {fastest}", *np.mean(turns, axis=0))
         turns = [(*ours("step", i), gigaflops()) for i in range(flags.batches)]
         seconds, work, rate = np.mean(turns, axis=0)
         share = work / 1e9 / seconds / rate

@@ -105,6 +105,14 @@ def test_a_workdir_keeps_the_settings_that_its_config_had(name, earlier, tmp_pat
     assert configs.load(name) != configs.load(name, earlier)
 
 
+def test_a_workdir_keeps_its_precision_but_lends_it_to_no_other_model(tmp_path, monkeypatch):
+    monkeypatch.setattr("textgraft.models.layers.hardware.has_bfloat16", lambda: False)
+    begun = configs.load("baseline_sst2", {"model.dtype": "bfloat16"})
+    write_json(tmp_path / "run.json", {"config": dataclasses.asdict(begun)})
+    assert as_begun(configs.load("baseline_sst2"), tmp_path).model.dtype == "bfloat16"
+    assert as_begun(configs.load("cnn_sst2"), tmp_path).model.dtype is None
+
+
 @pytest.mark.usefixtures("results")
 def test_a_comparison_is_reported_again_from_its_cells(monkeypatch):
     monkeypatch.delattr(CellRunner, "run")

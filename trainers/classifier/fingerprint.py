@@ -61,7 +61,8 @@ def as_begun(config: Config, workdir: Path) -> Config:
         "augment.raw": stored.get("config.augment.raw", True),
         "generator.label_vectors": stored.get("config.generator.label_vectors", "zero"),
     }
-    if (dtype := stored.get("config.model.dtype")) != config.model.precision:
+    dtype, name = stored.get("config.model.dtype"), stored.get("config.model.name")
+    if name == config.model.name and dtype != config.model.precision:
         begun["model.dtype"] = dtype
     given = flatten(dataclasses.asdict(config))
     kept = {key: value for key, value in begun.items() if value and given[key] is None}
