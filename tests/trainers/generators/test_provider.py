@@ -22,7 +22,8 @@ def fit(method, model, texts=TEXTS, **settings):
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["cbert", "bert_prepend", "bert_expand", "contextual_label"])
 def test_a_fitted_model_fills_in_the_word_that_only_the_label_gives_away(toy_model, method):
-    model = fit(method, toy_model)
+    rate = 0.002 if method == "cbert" else 0.01  # Its optimiser's steps are five times as large.
+    model = fit(method, toy_model, learning_rate=rate)
     assert model.classes == tuple(sorted(LABELS))
     labels = [model.classes.index(label) for label in LABELS]
     corpus = data.encode(["film was film"] * 4, labels, model.tokenizer, protect=["film was"])
