@@ -8,17 +8,16 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 
-from textgraft import configs, data
+from textgraft import data
 
 LAUNCH = Path(__file__).parents[1] / "launch.py"
 
 
-def gigaflops() -> float:
-    """The mean rate of BERT-base's largest product, in the default precision, over about a second.
+def gigaflops(dtype: str = "float32") -> float:
+    """The mean rate of BERT-base's largest product, in `dtype`, over about a second.
 
     It bounds every speed here, and drifts on shared hosts.
     """
-    dtype = configs.ModelConfig().precision
     x, weights = jnp.ones((1024, 768), dtype), jnp.ones((768, 3072), dtype)
     product = jax.jit(lambda a, b: jnp.matmul(a, b, preferred_element_type=jnp.float32))
     product(x, weights).block_until_ready()

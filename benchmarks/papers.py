@@ -116,7 +116,7 @@ def table(comparisons: dict[str, dict]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(COMPARISONS))
-    parser.add_argument("--seeds", help="default: the number in docs/results.md")
+    parser.add_argument("--seeds", help="default: each comparison's own, or else 3")
     parser.add_argument("--workdir", type=Path, default=Path("runs/papers"))
     flags = parser.parse_args()
     if unknown := set(flags.names) - set(COMPARISONS):

@@ -19,6 +19,8 @@ from contenders import Textgraft
 from machine import gigaflops
 from pytorch_peer import PyTorch
 
+from textgraft.configs import ModelConfig
+
 SETTINGS = ("fp32", "bf16", "fp32+compile", "bf16+compile")
 TARGET = 1.5
 
@@ -74,7 +76,8 @@ def plain(flags: argparse.Namespace, met: list[bool]) -> tuple[str, float]:
             ours("evaluate")
             turns = [(ours("evaluate")[0], theirs("evaluate", rows)[0]) for _ in range(2)]
             evaluation = report(f"dev set, sorted, PyTorch {fastest}", *np.mean(turns, axis=0))
-        turns = [(*ours("step", i), gigaflops()) for i in range(flags.batches)]
+        dtype = ModelConfig().precision
+        turns = [(*ours("step", i), gigaflops(dtype)) for i in range(flags.batches)]
         seconds, work, rate = np.mean(turns, axis=0)
         share = work / 1e9 / seconds / rate
         print(f"Products on real tokens run at {share:.0%} of the machine's {rate:.0f} GFLOP/s.")

@@ -15,7 +15,7 @@ from .cpu_products import bfloat16_dot
 from .hardware import on_cpu
 
 INIT = nnx.initializers.normal(0.02)
-_WIDE = 256  # On a CPU, a narrower layer loses more in rounding to bfloat16 than it gains.
+_WIDE = 256  # On a CPU, a narrower layer spends on casts the time that bfloat16 would save.
 
 
 def dense(
@@ -24,7 +24,9 @@ def dense(
     """A linear layer that multiplies in `dtype` and keeps its weights in float32."""
     dot: Callable[..., Array] = jax.lax.dot_general
     if jnp.dtype(dtype) == jnp.bfloat16 and on_cpu():
-        dtype, dot = jnp.float32, bfloat16_dot if min(inputs, outputs) >= _WIDE else dot
+        dtype = jnp.float32  # Inputs and outputs stay so. Only the product rounds its factors.
+        if min(inputs, outputs) >= _WIDE:
+            dot = bfloat16_dot
     options: Any = {"use_bias": bias, "dtype": jnp.dtype(dtype), "dot_general": dot}
     return nnx.Linear(inputs, outputs, kernel_init=INIT, rngs=rngs, **options)
 

@@ -1,5 +1,6 @@
 """What this host's devices can do."""
 
+import functools
 import re
 from pathlib import Path
 
@@ -18,13 +19,15 @@ def has_bfloat16() -> bool:
     """Whether products are faster in it, and JAX has not been asked for full precision."""
     if jax.config.values["jax_default_matmul_precision"] in ("highest", "float32"):
         return False
-    platform = jax.local_devices()[0].platform
-    return _is_zen4_or_later() if platform == "cpu" else platform == "tpu" or is_ampere_or_later()
+    if (platform := jax.local_devices()[0].platform) == "cpu":
+        return _is_zen4_or_later(_CPU_INFO)
+    return platform == "tpu" or is_ampere_or_later()
 
 
-def _is_zen4_or_later() -> bool:
+@functools.cache
+def _is_zen4_or_later(cpu_info: Path) -> bool:
     """Only Linux tells. The Xeons that were measured have these instructions, but gain nothing."""
-    described = _CPU_INFO.read_text().split() if _CPU_INFO.exists() else []
+    described = cpu_info.read_text().split() if cpu_info.exists() else []
     return "AuthenticAMD" in described and "avx512_bf16" in described
 
 

@@ -94,6 +94,7 @@ def test_on_a_cpu_it_follows_the_processor(monkeypatch, tmp_path, described, def
     if described:
         (tmp_path / "cpuinfo").write_text(described)
     assert ModelConfig().precision == default
+    assert ModelConfig(dtype="float32").precision == ModelConfig(name="cnn").precision == "float32"
 
 
 def test_asking_jax_for_full_precision_makes_float32_the_default(monkeypatch):
