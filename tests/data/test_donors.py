@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import scipy.stats
 import toys
 
@@ -39,3 +40,10 @@ def test_a_draw_depends_on_seed_row_and_copy_alone(toy_tokenizer):
 def test_any_says_whether_some_row_has_a_partner(toy_tokenizer):
     assert donors(toy_tokenizer, [SHORT, LONG, LONG], [0, 0, 1]).any()
     assert not donors(toy_tokenizer, [SHORT, SHORT, LONG], [0, 0, 1]).any()
+
+
+@pytest.mark.parametrize("seed", [0, 2**32 - 1, 2**32, 2**70])
+def test_a_seed_keeps_its_draws_so_that_a_resumed_run_gets_the_same_donors(toy_tokenizer, seed):
+    guesses = np.random.default_rng([seed, 7, 3]).integers(50, size=9)
+    found = donors(toy_tokenizer, [LONG] * 50, [0] * 50)
+    assert found.draw([7], seed=seed, copy=3).tolist() == [guesses[guesses != 7][0]]
