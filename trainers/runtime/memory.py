@@ -1,5 +1,6 @@
 """The process as a whole: its compiled programs and its memory."""
 
+import atexit
 import contextlib
 import ctypes
 import gc
@@ -24,8 +25,10 @@ def tune_process(several_hosts: bool = False) -> None:
     skip a compilation in which the others' GPUs wait for it.
 
     Full garbage collections become rare: they walk every row and all of WordNet, and free little.
+    Those at the exit, which would take seconds, are skipped.
     """
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     if not (jax.config.values["jax_compilation_cache_dir"] or several_hosts):
         jax.config.update("jax_compilation_cache_dir", str(cache_dir("xla")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -57,5 +57,6 @@ def test_only_a_lone_host_gets_a_compilation_cache_of_its_own(monkeypatch, sever
     config = types.SimpleNamespace(values=settings, update=settings.__setitem__)
     monkeypatch.setattr(memory, "jax", types.SimpleNamespace(config=config))
     monkeypatch.setattr(memory.gc, "set_threshold", lambda *_: None)
+    monkeypatch.setattr(memory.atexit, "register", lambda _: None)
     memory.tune_process(several_hosts)
     assert (settings["jax_compilation_cache_dir"] is None) == several_hosts
