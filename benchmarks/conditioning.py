@@ -98,7 +98,7 @@ def main() -> None:
         build = augment.contextual
     else:
         config = configs.GeneratorConfig(label_vectors=flags.label_vectors)
-        plain = models.load_masked_lm(BERT_BASE)
+        plain = models.load_masked_lm(BERT_BASE, dtype=configs.ModelConfig().precision)
         told = textgraft.fit("cbert", own.texts, own.labels, config=config)
         build = augment.cbert
     methods = {

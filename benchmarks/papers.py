@@ -7,6 +7,7 @@ python benchmarks/papers.py few_sst2 ...     some
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ from tabulate import tabulate
 
 from textgraft.augment.registry import METHODS
 from textgraft.configs.schema import BERT_BASE, MINILM
+from textgraft.configs.treemix import CONFIGS
 from textgraft.trainers.comparison import plots
 from textgraft.trainers.comparison.verdict import points
 
@@ -46,22 +48,46 @@ WORD_LEVEL = (
     f"--config.generator.epochs=2 --frozen-model={MINILM} --seeds=5"
 )
 
-FULL = {  # RTE's test labels are not public. As in the paper, its dev set takes their place.
-    "sst2": f"sst2 --config.augment.gamma=0.5 --frozen-model={MINILM} --seeds=5",
-    "trec": f"trec --config.augment.gamma=0.5 --frozen-model={MINILM} --seeds=5",
-    "rte": "$TEXTGRAFT_DATA/rte/train.tsv --test=$TEXTGRAFT_DATA/rte/dev.tsv "
-    f"--config.augment.gamma=-0.2 --frozen-model={MINILM} --seeds=10",
+WHOLE = {  # RTE's test labels are not public. As in the paper, its dev set takes their place.
+    "sst2": ("sst2", CONFIGS["treemix_glue_sst2"]),
+    "trec": ("trec", CONFIGS["treemix_trec"]),
+    "rte": (
+        "$TEXTGRAFT_DATA/rte/train.tsv --test=$TEXTGRAFT_DATA/rte/dev.tsv",
+        CONFIGS["treemix_rte"],
+    ),
 }
-TREEMIX = (
-    f"--methods=treemix --protocol=paper --model={MINILM} --config.model.max_length=128 "
-    "--config.data.fraction=1 --config.train.learning_rate=2e-5 --config.train.warmup_steps=20"
-)
-SCHEDULES = {
-    "sst2": "--config.train.batch_size=96 --config.train.epochs=5",
-    "trec": "--config.train.batch_size=96 --config.train.epochs=20",
-    "rte": "--config.train.batch_size=32 --config.train.epochs=5",
+"""TreeMix's datasets, each with the config that holds the paper's settings for it."""
+
+THREE_LAYERS = "sentence-transformers/paraphrase-MiniLM-L3-v2"
+FULL = {
+    "sst2": f"--methods=randmix,treemix --model={THREE_LAYERS}",
+    "trec": "--methods=randmix,treemix",
+    "rte": f"--methods=treemix --model={THREE_LAYERS}",
 }
 ABLATIONS = {"class": "options.same_class=true", "synthetic": "originals=false"}
+VARIES = {"cold": "equal", "hot": "equal", "class": "treemix", "synthetic": "treemix"}
+"""A group that changes only a method's settings has the same controls as the group it varies."""
+
+
+def whole(dataset: str) -> str:
+    rows, config = WHOLE[dataset]
+    return f"{rows} --config.augment.gamma={config.augment.gamma} --frozen-model={MINILM}"
+
+
+def treemix_protocol(dataset: str) -> str:
+    """The paper's schedule, for the two-layer BERT at ten times the rate."""
+    config = WHOLE[dataset][1]
+    settings = {
+        "data.fraction": 1,
+        "model.max_length": config.model.max_length,
+        "train.batch_size": config.train.batch_size,
+        "train.epochs": config.train.epochs,
+        "train.warmup_steps": config.train.warmup_steps,
+        "train.learning_rate": f"{10 * config.train.learning_rate:g}",
+    }
+    flags = " ".join(f"--config.{key}={value}" for key, value in settings.items())
+    return f"{whole(dataset)} --methods=treemix --protocol=paper --model={SMALL_BERT} {flags}"
+
 
 COMPARISONS = {
     **{
@@ -86,14 +112,22 @@ COMPARISONS = {
         for model in ("cnn", "lstm")
         for name in ("sst2", "trec")
     },
-    **{f"full_{name}": f"{rows} --methods=randmix,treemix" for name, rows in FULL.items()},
-    **{f"treemix_{name}": f"{FULL[name]} {TREEMIX} {own}" for name, own in SCHEDULES.items()},
+    **{f"full_{name}": f"{whole(name)} {flags}" for name, flags in FULL.items()},
+    **{f"treemix_{name}": treemix_protocol(name) for name in WHOLE},
     **{
-        f"{group}_{name}": f"{FULL[name]} --methods=treemix --config.augment.{setting}"
+        f"{group}_{name}": f"{treemix_protocol(name)} --config.augment.{setting}"
         for group, setting in ABLATIONS.items()
         for name in ("sst2", "trec")
     },
 }
+
+
+def reuse_controls(source: Path, workdir: Path) -> None:
+    """Copies the controls' finished runs. `compare` refuses any whose settings differ."""
+    for arm in ("none", "duplicate", "label_smoothing", "frozen"):
+        if (folder := source / "methods" / arm).exists():
+            shutil.copytree(folder, workdir / "methods" / arm, dirs_exist_ok=True)
+            shutil.copy(source / "run.json", workdir)
 
 
 def table(comparisons: dict[str, dict]) -> str:
@@ -124,6 +158,8 @@ def main() -> None:
     groups: dict[str, dict[str, dict]] = {}
     for name in flags.names or COMPARISONS:
         workdir, (group, dataset) = flags.workdir / name, name.split("_")
+        if group in VARIES:
+            reuse_controls(flags.workdir / f"{VARIES[group]}_{dataset}", workdir)
         command = ["compare", "--seeds=3", *map(os.path.expandvars, COMPARISONS[name].split())]
         command += [f"--seeds={flags.seeds}"] if flags.seeds else []
         command += ["--metric=accuracy", "--config.augment.raw=true"]
