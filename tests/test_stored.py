@@ -16,7 +16,7 @@ from store_run import COMPARE, FROZEN, SETTINGS
 import textgraft
 from textgraft import configs, data, launch, models
 from textgraft.models.decoders.generate import TextGenerator
-from textgraft.trainers.classifier.fingerprint import as_begun
+from textgraft.trainers.classifier.fingerprint import as_begun, with_begun_precision
 from textgraft.trainers.comparison.cells import CellRunner
 from textgraft.trainers.loop.step import TrainStep
 from textgraft.trainers.offline.pipeline import Pipeline
@@ -105,12 +105,13 @@ def test_a_workdir_keeps_the_settings_that_its_config_had(name, earlier, tmp_pat
     assert configs.load(name) != configs.load(name, earlier)
 
 
-def test_a_workdir_keeps_its_precision_but_lends_it_to_no_other_model(tmp_path, monkeypatch):
+def test_a_workdir_keeps_its_precision_unless_another_is_set(tmp_path, monkeypatch):
     monkeypatch.setattr("textgraft.models.layers.hardware.has_bfloat16", lambda: False)
     begun = configs.load("baseline_sst2", {"model.dtype": "bfloat16"})
     write_json(tmp_path / "run.json", {"config": dataclasses.asdict(begun)})
-    assert as_begun(configs.load("baseline_sst2"), tmp_path).model.dtype == "bfloat16"
-    assert as_begun(configs.load("cnn_sst2"), tmp_path).model.dtype is None
+    assert with_begun_precision(configs.ModelConfig(), tmp_path).dtype == "bfloat16"
+    assert with_begun_precision(configs.ModelConfig(dtype="float32"), tmp_path).dtype == "float32"
+    assert with_begun_precision(configs.ModelConfig(), tmp_path / "new").dtype is None
 
 
 @pytest.mark.usefixtures("results")

@@ -11,7 +11,7 @@ from ...augment import registry
 from ...configs.corrections import CORRECTED
 from ...configs.learners import FINETUNE, FROZEN
 from ...configs.overrides import override
-from ...configs.schema import Config
+from ...configs.schema import Config, ModelConfig
 from ...models.hf.hub import model_digest
 from ...storage import digest
 from ..workdir.records import Run, flatten, read_json
@@ -61,9 +61,6 @@ def as_begun(config: Config, workdir: Path) -> Config:
         "augment.raw": stored.get("config.augment.raw", True),
         "generator.label_vectors": stored.get("config.generator.label_vectors", "zero"),
     }
-    dtype, name = stored.get("config.model.dtype"), stored.get("config.model.name")
-    if name == config.model.name and dtype != config.model.precision:
-        begun["model.dtype"] = dtype
     given = flatten(dataclasses.asdict(config))
     kept = {key: value for key, value in begun.items() if value and given[key] is None}
     for key, (before, now) in CORRECTED.get(config.description, {}).items():
@@ -71,6 +68,14 @@ def as_begun(config: Config, workdir: Path) -> Config:
             log.info(f"The run in {workdir} keeps the {key} that it began with, {before}.")
             kept[key] = before
     return override(config, kept) if kept else config
+
+
+def with_begun_precision(model: ModelConfig, workdir: Path) -> ModelConfig:
+    """The default precision follows the device, but a run keeps its own on another machine."""
+    stored = flatten(read_json(workdir / "run.json") or {}).get("config.model.dtype")
+    if model.dtype or stored in (None, model.precision):
+        return model
+    return dataclasses.replace(model, dtype=stored)
 
 
 def describe_data(splits: Mapping[str, data.Examples | None]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Trains a classifier with augmentation: from a config to results.json."""
 
+import dataclasses
 import logging
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from ...configs.schema import Config
 from ..loop.evaluation import scores
 from ..loop.state import DiskStore
 from ..workdir import records
-from .fingerprint import as_begun, describe_run
+from .fingerprint import as_begun, describe_run, with_begun_precision
 from .inputs import TrainingInputs
 from .method import count_copies
 from .report import beside_teacher, detailed_scores, suspect_labels
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 def train_classifier(config: Config, workdir: Path, custom: Augmentation | None) -> dict[str, Any]:
     """The model is selected on dev, and only that one is scored on test."""
     config, validation = as_begun(config, workdir), config.validation
+    config = dataclasses.replace(config, model=with_begun_precision(config.model, workdir))
     splits = data.load_splits(config.data, config.seed)
     splits = without_training_rows(splits) if validation.report else splits
     inputs = TrainingInputs(config, splits.train, custom)

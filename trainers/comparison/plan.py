@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..classifier.defaults import (
     needs_fresh_copies,
     tuning_schedule,
 )
+from ..classifier.fingerprint import with_begun_precision
 from ..generators.provider import settings_for
 from .trials import FOLDS, trials, with_test_rows
 
@@ -126,11 +128,11 @@ class Arm(NamedTuple):
 class Plan:
     """Arms differ in their method alone, but for other learners and the paper's protocol.
 
-    `dtypes` has the precision of each learner that has run already. It stands in for the default.
+    A learner that has run already, and so has a record in `folder`, keeps its precision.
     """
 
-    def __init__(self, request: CompareOptions, dtypes: Mapping[str, Any] | None = None) -> None:
-        self._dtypes = dtypes or {}
+    def __init__(self, request: CompareOptions, folder: Path | None = None) -> None:
+        self._folder = folder
         for key in sorted(_REFUSED.keys() & request.given):
             raise UserError(f"A comparison cannot take --config.{key}. {_REFUSED[key]}")
         if request.seeds is not None and request.seeds < 1:
@@ -185,8 +187,8 @@ class Plan:
             train = replace(train, steps=steps, eval_every=steps)
             if "model.tuned_layers" not in self.request.given:
                 model = replace(model, tuned_layers=layers)
-        if not model.dtype and self._dtypes.get(arm.learner, model.precision) != model.precision:
-            model = replace(model, dtype=self._dtypes[arm.learner])
+        if self._folder:
+            model = with_begun_precision(model, self._folder / Arm.of(arm.learner).name)
         if "generator.copies" not in self.request.given:
             generator = replace(generator, copies=self._copies(arm, train))
         learner = None if arm.learner == FINETUNE else arm.learner

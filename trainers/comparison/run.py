@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ...configs.learners import FROZEN, LEARNERS
+from ...configs.learners import FROZEN
 from ...configs.schema import Config
 from ...errors import Damaged, UserError
 from ..classifier.fingerprint import as_begun, describe_data, describe_run
@@ -49,12 +49,7 @@ def _plan_as_begun(request: CompareOptions, folder: Path) -> Plan:
     )
     model = dataclasses.replace(config.model, pooling=frozen.model.pooling)
     config = dataclasses.replace(baseline, model=model)
-    dtypes = {
-        learner: record["config"]["model"]["dtype"]
-        for learner in LEARNERS
-        if (record := records.read_json(folder / Arm.of(learner).name / "run.json"))
-    }
-    return Plan(dataclasses.replace(request, config=config), dtypes)
+    return Plan(dataclasses.replace(request, config=config), folder)
 
 
 def check_workdir(workdir: Path) -> None:
