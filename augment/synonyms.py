@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 
 from ..models.hf.tokenizer import Tokenizer
+from ..models.packing import power_of_two
 from .batch import Batch, Role
 from .kernels import NO_PIECE, word_lengths
 
@@ -145,7 +146,7 @@ def _pieces(tokenizer: Tokenizer, words: Sequence[str]) -> dict[str, tuple[int, 
 
 def in_round_size(table: np.ndarray) -> np.ndarray:
     """With its last row repeated up to a round size, so that other files can share a program."""
-    size = max(_LEAST_ROWS, 1 << (len(table) - 1).bit_length())
+    size = max(_LEAST_ROWS, power_of_two(len(table)))
     return table[np.arange(size).clip(max=len(table) - 1)]
 
 

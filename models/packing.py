@@ -105,6 +105,15 @@ def lane_width(tokens: int) -> int:
     return max(64, -(-tokens // 8) * 8)
 
 
+def shared_width(tokens: int) -> int:
+    """A width for rows of up to `tokens`, so coarse that most samples of a dataset agree in it."""
+    return max(128, power_of_two(tokens))
+
+
+def power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
 def narrowed_width(room: int, longest: int) -> int:
     """A lane for rows that have `room` but need less. Attention's cost grows with the width.
 

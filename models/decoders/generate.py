@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from ..packing import NO_TOKEN, padded
+from ..packing import NO_TOKEN, padded, power_of_two
 from .search import Prompts, Search, decode, likelihoods
 from .tokenizer import GenerationTokenizer
 from .transformer import Transformer
@@ -110,4 +110,4 @@ class TextGenerator:
 
 def _round_up(size: int, least: int) -> int:
     """A power of two, since each size is a program to compile. A lone token needs no more."""
-    return 1 if size <= 1 else max(least, 1 << (size - 1).bit_length())
+    return 1 if size <= 1 else max(least, power_of_two(size))

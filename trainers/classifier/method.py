@@ -28,6 +28,7 @@ from ...data.parsing.backends import parser_version
 from ...data.vocabulary import WordTokenizer
 from ...errors import UserError
 from ...models.encoders.load import Pretrained
+from ...models.packing import shared_width
 from ...storage import digest
 from ..generators.provider import ModelProvider, Texts
 from ..loop.evaluation import warn_of_cuts
@@ -150,9 +151,8 @@ class ConfiguredMethod:
         warn_of_cuts("training", [row.cut for row in corpus.rows], limit)
         if not augmentation.lengthens:
             corpus = corpus.narrowed()
-        if self.shared:  # A power of two, so that other samples of the data share programs.
-            width = max(64, 1 << (corpus.width - 1).bit_length())
-            corpus = dataclasses.replace(corpus, width=min(width, limit))
+        if self.shared:
+            corpus = dataclasses.replace(corpus, width=min(shared_width(corpus.width), limit))
         scheduled = bool(config.augment.schedule) and not copies
         donors = (
             _stand_ins(copies, len(rows)) if copies else _donors(corpus, augmentation, scheduled)

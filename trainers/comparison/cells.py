@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,13 +14,14 @@ from ..classifier.learner import Logits, find_learner
 from ..classifier.shared import Shared
 from ..loop.evaluation import scores
 from ..loop.loader import Loader
+from ..loop.sizes import Size
 from ..loop.state import Store
 from ..loop.step import Metrics, PackedBatch, on_host
 from ..offline.copy import Copy
 from .fidelity import describe_edits
 from .plan import Arm, Plan
 from .robustness import with_typos
-from .trials import Trial
+from .trials import FOLDS, Trial
 
 Paced = Callable[[float, float], None]
 
@@ -40,12 +41,14 @@ class CellRunner:
         rows, seed = trial.splits.train, trial.generator_seed
         return TrainingInputs(config, rows, seed=seed, shared=self.shared)
 
-    def run(self, arm: Arm, trial: Trial) -> dict[str, Any]:
+    def run(self, arm: Arm, trial: Trial, sizes: Sequence[Sequence[int]] = ()) -> dict[str, Any]:
+        """`sizes` are those of the arm's first cell, whose compiled updates then serve again."""
         began, inputs, test = self._clock(), self.inputs(arm, trial), trial.splits.test
         assert test is not None
         if teacher := inputs.method.teacher:
             teacher.warn_of_leaks(test.texts)
         store = _CellStore(f"{arm.name}, {trial.name}", inputs, self.paced)
+        store.sizes = [Size(*size) for size in sizes]
         model, progress, *_ = find_learner(arm.learner).fit(inputs, trial.splits.dev, store)
         logits, seconds = model.logits(test.texts), self._clock() - began
         right = logits.argmax(axis=1) == test.probabilities.argmax(axis=1)
@@ -68,6 +71,7 @@ class CellRunner:
             "final_loss": store.final_loss(),
             "tokens": progress.counts["tokens"],
             "seconds": seconds,
+            "sizes": store.sizes,
             "unchanged": 1 - changed / rows if arm.edits and rows else None,
             **describe_edits(edits, trial.splits.train),
         }
@@ -83,6 +87,8 @@ def _guesses(logits: Logits) -> str:
 
 class _CellStore(Store):
     """Notes the updates' losses and pace, and their edited rows. Added rows count, if any are."""
+
+    runs = FOLDS
 
     def __init__(self, title: str, inputs: TrainingInputs, paced: Paced) -> None:
         super().__init__(title)

@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import logging
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,8 @@ class _Comparison:
         self.eta.waiting = [arm for arm, _ in missing]
         for arm, trial in missing:
             if arm.name not in self.failed:
-                cells[arm, trial.name] = self._run(arm, trial)
+                first = cells[arm, self.plan.trials[0].name]
+                cells[arm, trial.name] = self._run(arm, trial, first.get("sizes", ()))
         whole = [arm for arm in self.runs if arm.name not in self.failed]
         return {a.name: [cells[a, t.name] for t in self.plan.trials] for a in whole}, self.failed
 
@@ -109,10 +111,10 @@ class _Comparison:
             log.warning(f"{path} is damaged, and will be run again.")
             return {}
 
-    def _run(self, arm: Arm, trial: Trial) -> dict[str, Any]:
+    def _run(self, arm: Arm, trial: Trial, sizes: Sequence[Sequence[int]]) -> dict[str, Any]:
         began = time.monotonic()
         try:
-            cell = self.runner.run(arm, trial)
+            cell = self.runner.run(arm, trial, sizes)
             release_memory()
         except Exception as error:  # Running out of memory, say, must not cost the other methods.
             self._fail(arm, error)

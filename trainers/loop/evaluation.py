@@ -16,7 +16,7 @@ from ... import hosts
 from ...data import Corpus, Tokenizer, encode
 from ...models import Layout
 from ...models.layers.hardware import chunk_size
-from ...models.packing import lane_width
+from ...models.packing import lane_width, power_of_two, shared_width
 from ...progress import waiting
 from ..runtime.devices import Devices
 
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _TOKENS = 2048  # For one device in one call.
 _ROWS = 64  # A share has a multiple of so many places, so that similar corpora share a program.
+_FEW_CALLS = 2  # For so few, coarse sizes cost less than programs of their own.
 _BINS = 10
 
 
@@ -35,9 +36,11 @@ class Evaluator:
     @waiting("Running the model")
     def logits(self, model: Any, corpus: Corpus) -> Float[np.ndarray, "row class"]:
         """Or whatever other vector `model` gives for a row."""
-        lengths, width = corpus.lengths, lane_width(int(corpus.lengths.max()))
-        corpus = dataclasses.replace(corpus, width=min(corpus.width, width))
+        lengths = corpus.lengths
         calls = math.ceil(lengths.sum() / (chunk_size(_TOKENS) * len(self.devices)))
+        few = calls <= _FEW_CALLS
+        width = (shared_width if few else lane_width)(int(lengths.max()))
+        corpus = dataclasses.replace(corpus, width=min(corpus.width, width))
 
         # Dealt out in order of length, the shares are nearly equal and one size serves them all.
         # The places left over hold -1, and take no slots.
@@ -47,7 +50,10 @@ class Evaluator:
             constant_values=-1,
         )
         places = order.reshape(-1, calls, len(self.devices)).transpose(1, 2, 0)
-        layouts = Layout.packed(np.where(places < 0, 0, lengths[places]), width)
+        tokens = np.where(places < 0, 0, lengths[places])
+        layouts = Layout.packed(tokens, width)
+        if few:
+            layouts = Layout.packed(tokens, width, lanes=power_of_two(layouts.row.shape[2]))
 
         outputs = []
         for call, rows in enumerate(places):

@@ -61,11 +61,13 @@ class Loop:
             return store.best(done, shapes(new_model())), done
 
         def start() -> State:
-            model = new_model()
-            if not self.train_step.sizes:
+            model, train_step = new_model(), self.train_step
+            train_step.sizes = train_step.sizes or list(store.sizes)
+            if not train_step.sizes:
                 placed = functools.cache(lambda: flat(self.devices.replicate(model)))
-                self.train_step.plan(self.loader, self.steps, placed)
-            return State(model, self.train_step.optimiser.init(model))
+                train_step.plan(self.loader, self.steps, placed, store.runs)
+                store.sizes = train_step.sizes
+            return State(model, train_step.optimiser.init(model))
 
         state, progress = store.resume(start)
         if progress.step:

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from ..workdir import gcs, records
 from ..workdir.checkpoints import Checkpoints
 from .loader import Loader
+from .sizes import Size
 from .step import Metrics, PackedBatch, State
 
 
@@ -68,10 +69,14 @@ class Store:
         title: What its progress bar is called.
         workdir: None if nothing outlives the process.
         section: The part of the config that holds the run's settings, for messages.
+        sizes: Those to which batches are padded. The loop plans them, unless they are given.
+        runs: About how many runs will share the programs of those sizes.
     """
 
     workdir: Path | None = None
     section = "train"
+    sizes: Sequence[Size] = ()
+    runs = 1
 
     def __init__(self, title: str = "Training") -> None:
         self.title = title

@@ -83,15 +83,17 @@ class TrainStep:
         self._preparing, self._scoring = flat(self.objective), flat(self.objective.for_loss())
         self.sizes: list[Size] = []
 
-    def plan(self, loader: Loader, steps: int, model: Callable[[], Any] | None = None) -> None:
-        """Chooses the `sizes` of a run of so many `steps`, from its first few batches.
+    def plan(
+        self, loader: Loader, steps: int, model: Callable[[], Any] | None = None, runs: int = 1
+    ) -> None:
+        """Chooses the `sizes` for so many `runs` of so many `steps`, from the first few batches.
 
         They depend on nothing that changes as it trains, so a resumed run has the same.
         """
         sample = range(min(steps, _SAMPLED_STEPS, -(-_SAMPLED_ROWS // loader.size)))
         lengths, room = self._lengths(loader, sample, model)
         sources = max(1, loader.size // lengths[0, ..., 0].size)
-        self.sizes = plan_sizes(lengths, sources, room, steps)
+        self.sizes = plan_sizes(lengths, sources, room, runs * steps)
 
     def fix_size(self, loader: Loader, steps: Iterable[int]) -> None:
         """Pads every later batch to the largest of these `steps`, so one program serves all."""

@@ -53,7 +53,7 @@ def finished(command, tmp_path_factory):
     def now():
         return running[-1] if running else SimpleNamespace(texts=set())
 
-    def start(runner, arm, trial):
+    def start(runner, arm, trial, sizes):
         seen[arm.name, trial.seed] = SimpleNamespace(splits=trial.splits, texts=set(), updates=[])
         running.append(seen[arm.name, trial.seed])
 
@@ -94,7 +94,8 @@ def again(command, finished, tmp_path, monkeypatch):
     def run(*flags, fault=lambda name, seed: None):
         ran = []
 
-        def pretend(runner, arm, trial):
+        def pretend(runner, arm, trial, sizes):
+            run.sizes[arm.name, trial.seed] = sizes
             fault(arm.name, trial.seed)
             ran.append((arm.name, trial.seed))
             like = "frozen" if arm.learner == "frozen" else "none"
@@ -103,7 +104,7 @@ def again(command, finished, tmp_path, monkeypatch):
         monkeypatch.setattr(cells.CellRunner, "run", pretend)
         return launch.main([*command, f"--workdir={workdir}", *flags]), ran
 
-    run.workdir = workdir
+    run.workdir, run.sizes = workdir, {}
     return run
 
 
@@ -135,6 +136,16 @@ def test_generators_and_partners_see_their_runs_training_rows_only(finished):
 
 def test_each_size_of_update_is_traced_once_for_all_methods_and_seeds(finished):
     assert set(finished.compiled.values()) == {1}
+
+
+def test_later_runs_pad_to_the_first_runs_sizes_even_after_a_restart(again):
+    first, second = (again.workdir / f"methods/randmix/seed{seed}.json" for seed in (0, 1))
+    cell = json.loads(first.read_text())
+    assert cell["sizes"] == json.loads(second.read_text())["sizes"] != []
+    first.write_text(json.dumps(cell | {"sizes": [[3, 64]]}))
+    second.unlink()
+    assert again() == (0, [("randmix", 1)])
+    assert again.sizes == {("randmix", 1): [[3, 64]]}
 
 
 def test_the_results_are_the_means_of_the_cells(finished):

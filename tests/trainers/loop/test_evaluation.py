@@ -29,6 +29,21 @@ def test_every_row_counts_once(toy_model, toy_tokenizer, devices, rows):
     )
 
 
+def test_small_corpora_of_unlike_rows_share_a_program(toy_tokenizer, monkeypatch):
+    shapes = set()
+
+    def forward(_, share):
+        shapes.add(tuple(x.shape for x in jax.tree.leaves(share)))
+        return share[0]
+
+    evaluator = Evaluator(Devices(jax.devices()[:1]))
+    monkeypatch.setattr(evaluator, "_forward", forward)
+    for rows, longest in ((30, 20), (36, 70), (33, 85)):
+        texts = ["a " * longest, *["a " * 18] * rows]
+        evaluator.logits(None, evaluation.encode_for_inference(texts, toy_tokenizer, 128))
+    assert len(shapes) == 1
+
+
 def test_macro_f1_is_the_mean_over_classes_that_occur():
     truth, guess = np.array([0, 0, 0, 1, 5]), np.array([0, 0, 1, 1, 1])
     assert macro_f1(truth, guess) == pytest.approx((4 / 5 + 2 / 4 + 0) / 3)
