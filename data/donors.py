@@ -48,10 +48,7 @@ class Donors:
         """
         numbers, known = self._corpus.checked(rows).tolist(), self._own
         copies = np.broadcast_to(copy, len(numbers)).tolist()
-        keys = [(seed, *own) for own in zip(numbers, copies, strict=True)]
-        # NumPy makes the same generator of 32-bit words as of integers, in half the time.
-        words = np.array(keys, np.uint32 if 0 <= seed < 2**32 else object)
-        rngs = list(map(np.random.default_rng, words))
+        rngs = [np.random.default_rng([seed, *own]) for own in zip(numbers, copies, strict=True)]
         guesses = [rng.integers(len(self._corpus), size=_GUESSES).tolist() for rng in rngs]
         if augmentation is not None and not known.fits(augmentation):
             if not self._other.fits(augmentation):
