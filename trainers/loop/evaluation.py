@@ -16,7 +16,14 @@ from ... import hosts
 from ...data import Corpus, Tokenizer, encode
 from ...models import Layout
 from ...models.layers.hardware import chunk_size
-from ...models.packing import lane_width, power_of_two, shared_width
+from ...models.packing import (
+    first_fit,
+    lane_width,
+    lanes_used,
+    power_of_two,
+    round_up,
+    shared_width,
+)
 from ...progress import waiting
 from ..runtime.devices import Devices
 
@@ -51,9 +58,9 @@ class Evaluator:
         )
         places = order.reshape(-1, calls, len(self.devices)).transpose(1, 2, 0)
         tokens = np.where(places < 0, 0, lengths[places])
-        layouts = Layout.packed(tokens, width)
-        if few:
-            layouts = Layout.packed(tokens, width, lanes=power_of_two(layouts.row.shape[2]))
+        first = first_fit(tokens, width)
+        lanes = (power_of_two if few else round_up)(int(lanes_used(first, width).max()))
+        layouts = Layout.filled(first, tokens, lanes, width)
 
         outputs = []
         for call, rows in enumerate(places):
