@@ -105,11 +105,12 @@ def test_a_workdir_keeps_the_settings_that_its_config_had(name, earlier, tmp_pat
     assert configs.load(name) != configs.load(name, earlier)
 
 
-def test_a_workdir_keeps_its_precision_unless_another_is_set(tmp_path, monkeypatch):
+def test_a_workdir_keeps_its_precision_but_lends_it_to_no_other_model(tmp_path, monkeypatch):
     monkeypatch.setattr("textgraft.models.layers.hardware.has_bfloat16", lambda: False)
     begun = configs.load("baseline_sst2", {"model.dtype": "bfloat16"})
     write_json(tmp_path / "run.json", {"config": dataclasses.asdict(begun)})
     assert with_begun_precision(configs.ModelConfig(), tmp_path).dtype == "bfloat16"
+    assert with_begun_precision(configs.load("cnn_sst2").model, tmp_path).dtype is None
     assert with_begun_precision(configs.ModelConfig(dtype="float32"), tmp_path).dtype == "float32"
     assert with_begun_precision(configs.ModelConfig(), tmp_path / "new").dtype is None
 

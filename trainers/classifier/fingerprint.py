@@ -72,10 +72,11 @@ def as_begun(config: Config, workdir: Path) -> Config:
 
 def with_begun_precision(model: ModelConfig, workdir: Path) -> ModelConfig:
     """The default precision follows the device, but a run keeps its own on another machine."""
-    stored = flatten(read_json(workdir / "run.json") or {}).get("config.model.dtype")
-    if model.dtype or stored in (None, model.precision):
+    stored = flatten(read_json(workdir / "run.json") or {})
+    dtype, name = stored.get("config.model.dtype"), stored.get("config.model.name")
+    if model.dtype or name != model.name or dtype == model.precision:
         return model
-    return dataclasses.replace(model, dtype=stored)
+    return dataclasses.replace(model, dtype=dtype)
 
 
 def describe_data(splits: Mapping[str, data.Examples | None]) -> dict[str, Any]:
