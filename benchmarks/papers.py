@@ -125,9 +125,11 @@ COMPARISONS = {
 def reuse_controls(source: Path, workdir: Path) -> None:
     """Copies the controls' finished runs. `compare` refuses any whose settings differ."""
     for arm in ("none", "duplicate", "label_smoothing", "frozen"):
-        if (folder := source / "methods" / arm).exists():
-            shutil.copytree(folder, workdir / "methods" / arm, dirs_exist_ok=True)
-            shutil.copy(source / "run.json", workdir)
+        folder, own = source / "methods" / arm, workdir / "methods" / arm
+        if folder.exists() and not own.exists():
+            shutil.copytree(folder, own)
+            if not (workdir / "run.json").exists():
+                shutil.copy(source / "run.json", workdir)
 
 
 def table(comparisons: dict[str, dict]) -> str:
