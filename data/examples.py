@@ -19,6 +19,8 @@ HIDDEN = -1
 
 NO_ROW = -1
 
+SINGLE_LABEL, MULTI_LABEL = "single_label", "multi_label"
+
 _DENSE_SHARES = 2**24
 
 
@@ -82,21 +84,29 @@ class Schema:
         columns: Those that were read, where the source is a table.
         hidden_label: The label that marks a row as unlabelled there, if one does.
         labels: What the classes stand for in Python, where they came from there.
+        thresholds: With several labels a row, the probability from which each one is predicted.
+            By default that is a half.
     """
 
     classes: tuple[str, ...]
     texts: int = 1
-    task_name: str = "single_label"
+    task_name: str = SINGLE_LABEL
     descriptions: tuple[str, ...] = ()
     columns: Columns | None = None
     hidden_label: str | None = None
     labels: tuple[object, ...] = ()
+    thresholds: tuple[float, ...] = ()
+
+    @property
+    def multi_label(self) -> bool:
+        return self.task_name == MULTI_LABEL
 
     @property
     def task(self) -> "Task":
-        from ..models.tasks import TASKS  # Not above, since `list` needs no JAX.
+        # Not above, since `list` needs no JAX.
+        from ..models.tasks import MultiLabel, SingleLabel
 
-        return TASKS[self.task_name]
+        return MultiLabel(thresholds=self.thresholds) if self.multi_label else SingleLabel()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -104,8 +114,10 @@ class Examples:
     """One split, or some of its rows.
 
     Attributes:
-        labels: Indices into `classes`, or `HIDDEN`.
-        schema: It is the same for every split of a dataset, but for its descriptions.
+        labels: Indices into `classes`, or `HIDDEN`. With several labels a row, they are an int8
+            indicator matrix, in which an unlabelled row is `HIDDEN` throughout.
+        schema: It is the same for every split of a dataset, but for its descriptions. With several
+            labels a row, a dev or test split may have more classes, after the training split's.
         positions: Each row's place among the rows of its source, counted from 0.
         source_rows: How many rows that source has.
         path: The source, where it is a local file.
@@ -116,7 +128,7 @@ class Examples:
     """
 
     texts: Sequence[Text]
-    labels: Int[np.ndarray, " row"]
+    labels: Int[np.ndarray, " row"] | Int[np.ndarray, "row class"]
     schema: Schema
     positions: Int[np.ndarray, " row"]
     source_rows: int
@@ -127,10 +139,17 @@ class Examples:
     sample_weight: Float[np.ndarray, " row"] | None = None
 
     @classmethod
-    def of(cls, texts: Sequence[Text], soft: np.ndarray, classes: Sequence[str]) -> Self:
+    def of(
+        cls,
+        texts: Sequence[Text],
+        soft: np.ndarray,
+        classes: Sequence[str],
+        task_name: str = SINGLE_LABEL,
+    ) -> Self:
         """Rows that come from no file, with a probability for each class."""
-        rows, schema = len(texts), Schema(tuple(classes), len(texts[0]))
-        return cls(texts, soft.argmax(axis=1), schema, np.arange(rows), rows, soft=soft)
+        rows, schema = len(texts), Schema(tuple(classes), len(texts[0]), task_name)
+        labels = (soft >= 0.5).astype(np.int8) if schema.multi_label else soft.argmax(axis=1)
+        return cls(texts, labels, schema, np.arange(rows), rows, soft=soft)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -149,10 +168,28 @@ class Examples:
         return len(self.texts)
 
     @property
+    def labelled(self) -> Bool[np.ndarray, " row"]:
+        """Whether each row's labels are known. Among several, it may be known that none applies."""
+        return (self.labels[:, 0] if self.schema.multi_label else self.labels) != HIDDEN
+
+    @property
+    def sizes(self) -> Int[np.ndarray, " class"]:
+        """The number of rows that have each class."""
+        if self.schema.multi_label:
+            return np.count_nonzero(self.labels == 1, axis=0)
+        return np.bincount(self.labels[self.labelled], minlength=len(self.classes))
+
+    def label_names(self, row: int) -> list[str]:
+        own = self.labels[row] == (1 if self.schema.multi_label else np.arange(len(self.classes)))
+        return [self.classes[number] for number in np.flatnonzero(own)]
+
+    @property
     def probabilities(self) -> Float[np.ndarray, "row class"]:
-        """Each row's label as a distribution."""
+        """The probability of each class for each row. With one label, a row's add up to 1."""
         if self.soft is not None:
             return self.soft
+        if self.schema.multi_label:
+            return (self.labels == 1).astype(np.float32)
         return OneHot(self.labels, len(self.classes))[:]
 
     @property

@@ -32,12 +32,18 @@ class HeldOut(NamedTuple):
 
     Attributes:
         groups: Which rows are near-duplicates, if that is known. They tell no more than one row.
+        answers: What the classifier decided, if its thresholds are not those of the rows' schema.
     """
 
     rows: data.Examples
     logits: Logits
     teacher: Logits | None = None
     groups: Groups | None = None
+    answers: np.ndarray | None = None
+
+    @property
+    def guesses(self) -> np.ndarray:
+        return self.rows.schema.task.decide(self.logits) if self.answers is None else self.answers
 
 
 def cross_validate(

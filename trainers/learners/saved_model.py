@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 from ... import hosts
 from ...configs.learners import LEARNERS
 from ...configs.schema import Config
-from ...data.examples import Columns, Schema
+from ...data.examples import MULTI_LABEL, SINGLE_LABEL, Columns, Schema
 from ...errors import Damaged, UserError
-from ...models.tasks import TASKS
 from ..workdir import records
 from . import model_files
 from .base import Model, find_learner
@@ -105,7 +104,7 @@ def open_model(folder: Path) -> SavedModel:
     record = model_files.read_record(folder)
     if (name := record["learner"]) not in LEARNERS:
         raise UserError(f"{folder} is of the learner {name!r}. Upgrade textgraft to open it.")
-    if (task := record["task_name"]) not in TASKS:
+    if (task := record["task_name"]) not in (SINGLE_LABEL, MULTI_LABEL):
         raise UserError(f"{folder} is for the task {task!r}. Upgrade textgraft to open it.")
     try:
         model = find_learner(name).load(folder, _schema(record, folder), record)
@@ -127,6 +126,7 @@ def _schema(record: Mapping[str, Any], folder: Path) -> Schema:
         columns=columns or _columns_asked_for(folder.parent, record["texts"]),
         hidden_label=record["hidden_label"],
         labels=tuple(record["labels"]),
+        thresholds=tuple(record.get("thresholds", ())),
     )
 
 
