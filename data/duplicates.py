@@ -60,10 +60,10 @@ def repeat_groups(rows: Texts, kind: Duplicates = "near") -> Groups:
 
 
 def duplicate_groups(rows: Examples, kind: Duplicates = "near") -> Groups:
-    """Joins repeated rows, and near-duplicates that have the same label."""
+    """Joins repeated rows, and near-duplicates that have the same labels."""
     if kind == "exact":
         return repeat_groups(rows.texts, kind)
-    groups, all_alike = _near_groups(rows.texts, rows.labels)
+    groups, all_alike = _near_groups(rows.texts, _label_numbers(rows), rows.schema.multi_label)
     if all_alike:
         log.warning(
             "The rows of each class are mostly variants of one text. A score on rows held out of "
@@ -79,13 +79,16 @@ def groups_of_any_label(rows: Texts) -> Groups:
 
 def near_duplicates(rows: Examples, known: Examples) -> Bool[np.ndarray, " row"]:
     """Whether each row falls in one group with any of the `known` rows."""
-    groups, _ = _near_groups([*known.texts, *rows.texts], np.append(known.labels, rows.labels))
+    texts, labels = [*known.texts, *rows.texts], _label_numbers(known, rows)
+    groups, _ = _near_groups(texts, labels, rows.schema.multi_label)
     return groups[len(known) :] < len(known)
 
 
 def likely_sources(copies: Examples, originals: Examples) -> Int[np.ndarray, " copy"]:
     """For each copy, the original that it is most like, or `NO_ROW` if it is like none."""
-    texts, labels = [*originals.texts, *copies.texts], np.append(originals.labels, copies.labels)
+    texts, labels = [*originals.texts, *copies.texts], _label_numbers(originals, copies)
+    if copies.schema.multi_label:  # A copy may have its donor's labels too.
+        labels = np.zeros_like(labels)
     (first, second), cosines = _similar(texts, labels)
     sources = np.full(len(texts), NO_ROW)
     for pair in np.argsort(cosines, kind="stable"):
@@ -94,16 +97,27 @@ def likely_sources(copies: Examples, originals: Examples) -> Int[np.ndarray, " c
     return sources[len(originals) :]
 
 
-def _near_groups(texts: Texts, labels: np.ndarray) -> tuple[Groups, bool]:
+def _label_numbers(*parts: Examples) -> Int[np.ndarray, " row"]:
+    """A number for each row of all `parts`, which rows share if they have the same labels."""
+    if not parts[0].schema.multi_label:
+        return np.concatenate([part.labels for part in parts])
+    return _equal_groups([tuple(np.flatnonzero(row == 1)) for part in parts for row in part.labels])
+
+
+def _near_groups(
+    texts: Texts, labels: np.ndarray, multi_label: bool = False
+) -> tuple[Groups, bool]:
     """The groups, and whether they had to be split further to leave any rows to score."""
     repeated = repeat_groups(texts)
     firsts, places = np.unique(repeated, return_inverse=True)
     texts, labels = [texts[row] for row in firsts], labels[firsts]
     similar, keys = _similar(texts, labels), [duplicate_key(row)[:_LONGEST] for row in texts]
     same = similar.cosines >= _by_length(similar.pairs, keys, _LONG_SAME, _COPY)
+    # A row and its copies are often the only rows with their set of labels, which is no class.
+    classes = np.zeros_like(labels) if multi_label else labels
     for finer, linked in ((False, same | _copies(similar, keys, labels)), (True, same)):
         groups = _components(similar.pairs[:, linked], len(firsts))
-        if not _joins_whole_classes(groups, labels):
+        if not _joins_whole_classes(groups, classes):
             return firsts[groups][places], finer
     return repeated, True
 

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Int
 from ..errors import UserError
 from .duplicates import Groups
 from .examples import Examples
+from .stratification import cover, share, spare_share, stratify
 
 log = logging.getLogger(__name__)
 
@@ -33,27 +34,35 @@ def hold_out(
     The rows of one of the `groups` count as one, and stay together.
     """
     distinct, places = _distinct(examples, np.arange(len(examples)) if groups is None else groups)
-    sizes = _sizes(distinct)
-    quotas = _apportion(sizes, fraction, low=np.zeros_like(sizes), high=np.maximum(sizes - 1, 0))
-    if not quotas.any():
+    if examples.schema.multi_label:
+        held = spare_share(distinct.labels == 1, fraction, rng)[places]
+    else:
+        sizes = distinct.sizes
+        low, high = np.zeros_like(sizes), np.maximum(sizes - 1, 0)
+        held = _draw(distinct, _apportion(sizes, fraction, low=low, high=high), rng)[places]
+    if not held.any():
         raise UserError(
             "Every class has a single row, or only copies of one, so none can be held out for a "
             "dev set. Add rows, or give a dev file with --config.data.dev=FILE."
         )
-    held = _draw(distinct, quotas, rng)[places]
     return examples.select(np.flatnonzero(~held)), examples.select(np.flatnonzero(held))
 
 
 def take_fraction(examples: Examples, fraction: float, rng: np.random.Generator) -> Examples:
-    """A share of each class, and at least one row of it."""
-    sizes = _sizes(examples)
+    """A share of each class. With one label a row, that is at least one row of it."""
+    if examples.schema.multi_label:
+        return examples.select(np.flatnonzero(share(examples.labels == 1, fraction, rng)))
+    sizes = examples.sizes
     quotas = _apportion(sizes, fraction, low=np.minimum(sizes, 1), high=sizes)
     return examples.select(np.flatnonzero(_draw(examples, quotas, rng)))
 
 
 def take_shots(examples: Examples, shots: int, rng: np.random.Generator, split: str) -> Examples:
-    """`shots` rows of each class. A smaller class gives all it has, with a warning."""
-    sizes = _sizes(examples)
+    """`shots` rows of each class. A smaller class gives all it has, with a warning.
+
+    With several labels a row, a class may get more, from rows that were taken for other classes.
+    """
+    sizes = examples.sizes
     if shots > int(sizes.max()):
         flag = "--config.data.shots" if split == "train" else "--config.data.dev_shots"
         raise UserError(
@@ -65,17 +74,23 @@ def take_shots(examples: Examples, shots: int, rng: np.random.Generator, split: 
             "These classes have fewer than %d %s rows, and give all they have: %s.",
             *(shots, split, ", ".join(short)),
         )
+    if examples.schema.multi_label:
+        return examples.select(np.flatnonzero(cover(examples.labels == 1, shots, rng)))
     return examples.select(np.flatnonzero(_draw(examples, np.minimum(sizes, shots), rng)))
 
 
 def deal_folds(
     examples: Examples, groups: Groups, folds: int, rng: np.random.Generator
 ) -> Int[np.ndarray, " row"]:
-    """Each row's fold. Folds differ by at most one group, in each class and in all.
+    """Each row's fold. Folds differ by at most one group in all, and so they do in each class,
+    or with several labels a row nearly so.
 
     The rows of a group share a fold, so that no row is scored after its twin was learnt.
     """
     distinct, places = _distinct(examples, groups)
+    if examples.schema.multi_label:
+        sizes = np.bincount(np.arange(len(distinct)) % folds)
+        return stratify(distinct.labels == 1, sizes, rng)[places]
     order = np.lexsort((class_ranks(distinct, rng), distinct.labels))
     return (np.argsort(order) % folds)[places]
 
@@ -89,17 +104,20 @@ def split_folds(examples: Examples, dealt: Int[np.ndarray, " row"]) -> Iterator[
 
 def distinct_sizes(examples: Examples, groups: Groups) -> PerClass:
     """The rows of each class, where a group counts once."""
-    return _sizes(_distinct(examples, groups)[0])
+    return _distinct(examples, groups)[0].sizes
 
 
 def _distinct(examples: Examples, groups: Groups) -> tuple[Examples, Int[np.ndarray, " row"]]:
-    """The first row of each group, and every row's place among those."""
+    """The first row of each group, and every row's place among those.
+
+    With several labels a row, it has those of its whole group.
+    """
     firsts, places = np.unique(groups, return_inverse=True)
-    return examples.select(firsts), places
-
-
-def _sizes(examples: Examples) -> PerClass:
-    return np.bincount(examples.labels, minlength=len(examples.classes))
+    distinct = examples.select(firsts)
+    if examples.schema.multi_label:
+        rows, classes = np.nonzero(examples.labels == 1)
+        distinct.labels[places[rows], classes] = 1
+    return distinct, places
 
 
 def _apportion(sizes: PerClass, fraction: float, *, low: PerClass, high: PerClass) -> PerClass:

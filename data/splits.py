@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,10 +10,11 @@ import numpy as np
 
 from ..errors import UserError
 from .duplicates import Duplicates, duplicate_groups
-from .examples import HIDDEN, Examples
+from .examples import Examples
 from .files.columns import find_text_columns, texts_of
-from .files.label_names import describe_classes
-from .files.labels import label_splits, text_columns_like
+from .files.label_names import describe_classes, other_labels
+from .files.label_sets import with_classes
+from .files.labelled import label_splits, text_columns_like
 from .files.options import FileOptions, ReadOptions
 from .files.provenance import originals, with_provenance, with_their_copies, without_provenance
 from .files.tables import Table, read_table
@@ -84,6 +86,7 @@ class DataConfig(FileOptions):
 class Splits:
     """Labelled rows, all with the same classes.
 
+    With several labels a row, `dev` and `test` may have more, after those of `train`.
     `test` is None where it has no labels, and `dev` only where `DataConfig.dev_fraction` is 0.
     """
 
@@ -126,10 +129,13 @@ def read_dataset(config: DataConfig) -> Dataset:
         split: with_provenance(examples, tables[split])
         for split, examples in label_splits(plain, options, renames=renames).items()
     }
+    if config.label_names and splits["train"].schema.multi_label:
+        splits = _with_described_labels(splits, Path(config.label_names).expanduser())
     splits["train"] = _with_weak_supervision(splits["train"], plain["train"], config)
     splits = {split: _labelled(examples, split) for split, examples in splits.items()}
     everything = splits.pop("train")
     scored = {split: _only_originals(examples, split) for split, examples in splits.items()}
+    _report_unknown_labels(scored, everything.classes)
     dev, test = (scored.get(split) or None for split in ("dev", "test"))
     return Dataset(originals(everything), dev, test, everything)
 
@@ -157,6 +163,23 @@ def sample_splits(dataset: Dataset, config: DataConfig, seed: int) -> Splits:
     return Splits(with_their_copies(train, everything), dev, test)
 
 
+def _with_described_labels(splits: Mapping[str, Examples], path: Path) -> dict[str, Examples]:
+    """A label that has a description but no training row becomes a class all the same."""
+    known = splits["train"].classes
+    if more := other_labels(path, known):
+        log.info(f"{len(more)} labels of {path} have no training row, such as {more[0]!r}.")
+    return {split: with_classes(rows, (*known, *more)) for split, rows in splits.items()}
+
+
+def _report_unknown_labels(scored: Mapping[str, Examples], known: Sequence[str]) -> None:
+    unknown = sorted({name for rows in scored.values() for name in rows.classes[len(known) :]})
+    if unknown:
+        log.warning(
+            f"{len(unknown)} labels of the {' and '.join(scored)} rows have no training row, so "
+            f"they count as missed: {', '.join(unknown[:10])}{', ...' if unknown[10:] else ''}."
+        )
+
+
 def _with_weak_supervision(rows: Examples, table: Table, config: DataConfig) -> Examples:
     """Attaches the label names and the unlabelled rows, if `config` asks for them."""
     if config.use_label_names or config.label_names:
@@ -168,14 +191,14 @@ def _with_weak_supervision(rows: Examples, table: Table, config: DataConfig) -> 
         rows = rows.described(describe_classes(rows, table, config.label_names))
     if not (config.use_unlabelled or config.unlabelled):
         return rows
-    texts = [*rows.select(np.flatnonzero(rows.labels == HIDDEN)).texts]
+    texts = [*rows.select(np.flatnonzero(~rows.labelled)).texts]
     if config.unlabelled:
         path, options = Path(config.unlabelled).expanduser(), config.reading()
         plain = ReadOptions(encoding=config.encoding, training=False)  # A text a line will do.
         own = plain if unpacked_name(path).suffix.lower() == ".txt" else options
         other = without_provenance(read_table(path, own))
         texts += texts_of(other, text_columns_like(other, find_text_columns(table, options), own))
-    return dataclasses.replace(rows, unlabelled=texts).select(np.flatnonzero(rows.labels != HIDDEN))
+    return dataclasses.replace(rows, unlabelled=texts).select(np.flatnonzero(rows.labelled))
 
 
 def _only_originals(examples: Examples, split: str) -> Examples:
@@ -186,7 +209,7 @@ def _only_originals(examples: Examples, split: str) -> Examples:
 
 
 def _labelled(examples: Examples, split: str) -> Examples:
-    (hidden,) = np.nonzero(examples.labels == HIDDEN)
+    (hidden,) = np.nonzero(~examples.labelled)
     if len(hidden) == len(examples):
         log.warning("The labels of all %d %s rows are hidden; none is scored.", len(hidden), split)
     elif len(hidden):
@@ -194,4 +217,4 @@ def _labelled(examples: Examples, split: str) -> Examples:
             "Left out %d of %d %s rows, whose label is empty or hidden (-1); the first is row %d.",
             *(len(hidden), len(examples), split, hidden[0] + 1),
         )
-    return examples.select(np.flatnonzero(examples.labels != HIDDEN))
+    return examples.select(np.flatnonzero(examples.labelled))

@@ -60,7 +60,7 @@ def _one_label(cell: Any, table: Table, row: int) -> str:
 def labels_in(cell: Any) -> list[str]:
     """The different labels in a cell, which may be a list, an object, or the JSON of either."""
     cell = unpacked(cell.tolist() if isinstance(cell, np.ndarray | np.generic) else cell)
-    if isinstance(cell, list | tuple | set):
+    if isinstance(cell, list | tuple | set | frozenset):
         return list(dict.fromkeys(name for item in cell for name in labels_in(item)))
     if isinstance(cell, dict):
         return _labels_in_object({key: v for key, v in cell.items() if v is not None})

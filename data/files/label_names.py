@@ -12,7 +12,8 @@ import regex
 from ...errors import UserError
 from ..examples import HIDDEN, Examples
 from .headers import is_blank
-from .labels import find_classes
+from .label_cells import label_key, spelling
+from .labels import UNKNOWN, find_classes
 from .options import ReadOptions, folded
 from .provenance import originals
 from .tables import Table, read_table
@@ -31,7 +32,8 @@ def describe_classes(rows: Examples, table: Table, file: str | None) -> tuple[st
     names = dict(enumerate(rows.classes))
     real = originals(rows)  # A synthetic row can have one row's label and another's other cells.
     for column, cells in table.columns.items():
-        if folded(column) in _NAME_COLUMNS:  # Hub datasets name their numbered labels there.
+        # Hub datasets name their numbered labels in such a column.
+        if folded(column) in _NAME_COLUMNS and not rows.schema.multi_label:
             pairs = zip(real.labels.tolist(), (cells[row] for row in real.positions), strict=True)
             names |= {
                 label: cell for label, cell in pairs if label != HIDDEN and not is_blank(cell)
@@ -50,7 +52,29 @@ def as_sentence(name: str) -> str:
     return "" if _CODE.fullmatch(words) else f"This is {words}."
 
 
+def other_labels(path: Path, classes: Sequence[str]) -> list[str]:
+    """The labels that a file describes, and that are none of `classes`."""
+    table = _read_descriptions(path, classes)
+    labels = table.columns["label"]
+    places = find_classes(labels, classes, table, unknown=UNKNOWN)
+    names = (spelling(labels[row]) for row, place in enumerate(places) if place == UNKNOWN)
+    return list({label_key(name): name for name in names}.values())
+
+
 def _read_names(path: Path, classes: Sequence[str]) -> Mapping[int, Any]:
+    table = _read_descriptions(path, classes)
+    labels, texts = table.columns.values()
+    places = find_classes(labels, classes, table)
+    if strange := [row for row, place in enumerate(places) if place == HIDDEN]:
+        log.warning(
+            f"{table.where(strange[0])}: no training row has the label "
+            f"{labels[strange[0]]!r}. {len(strange)} such descriptions are not used."
+        )
+    pairs = zip(places, texts, strict=True)
+    return {place: text for place, text in pairs if place != HIDDEN and not is_blank(text)}
+
+
+def _read_descriptions(path: Path, classes: Sequence[str]) -> Table:
     """Reads two columns, with or without a header, or one JSON object from label to text."""
     table = read_table(path, ReadOptions(header=False))
     keyed = find_classes(list(table.columns), classes, table)
@@ -65,12 +89,9 @@ def _read_names(path: Path, classes: Sequence[str]) -> Mapping[int, Any]:
             f"{path} must have a column of labels, such as {classes[0]!r}, and a column with a "
             "name or description for each."
         )
+    labels = table.columns[label]
     texts = max(others, key=lambda cells: len(" ".join(map(str, cells))))
-    # An unknown first row is the header.
-    if strange := [row for row, number in enumerate(found[label]) if row and number == HIDDEN]:
-        log.warning(
-            f"{table.where(strange[0])}: no training row has the label "
-            f"{table.columns[label][strange[0]]!r}. {len(strange)} such descriptions are not used."
-        )
-    pairs = zip(found[label], texts, strict=True)
-    return {number: text for number, text in pairs if number != HIDDEN and not is_blank(text)}
+    table = dataclasses.replace(table, columns={"label": labels, "text": texts})
+    # Only columns that go by their numbers can have a header among their rows.
+    has_header = label.isdigit() and found[label][0] == HIDDEN and len(str(texts[0]).split()) <= 3
+    return table.select(range(1, len(table))) if has_header else table

@@ -3,20 +3,17 @@
 import collections
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
 from ...errors import UserError
-from ..examples import HIDDEN, Columns, Examples, Schema
-from .annotations import read_annotations
-from .candidates import may_have_labels
-from .columns import find_label_column, find_text_columns, texts_of
+from ..examples import HIDDEN
 from .headers import is_number
 from .label_cells import label_key, label_names, missing_keys, spelling
-from .label_checks import check_classes, check_texts, report_lone_rows
+from .label_checks import check_classes, report_lone_rows
 from .options import ReadOptions
 from .tables import Table
 
@@ -27,10 +24,10 @@ UNKNOWN = -2
 
 
 class Labels(NamedTuple):
-    """The names of the classes, and each row's index among them, or `HIDDEN` if it has no label."""
+    """The names of the classes, and each row's labels in the form of `Examples.labels`."""
 
     classes: tuple[str, ...]
-    indices: Int[np.ndarray, " row"]
+    indices: Int[np.ndarray, " row"] | Int[np.ndarray, "row class"]
 
 
 def clean_labels(cells: Sequence[Any], options: ReadOptions, *, checked: bool = True) -> Labels:
@@ -42,12 +39,12 @@ def clean_labels(cells: Sequence[Any], options: ReadOptions, *, checked: bool = 
     options = dataclasses.replace(options, from_python=True)
     table = Table("The labels", {"label": cells}, first_row=0)
     names = label_names(cells, table)
-    rows = _rows_by_class(names, table, options)
+    rows = rows_by_class(names, table, options)
     if checked:
         check_classes(rows, table, None, options)
         report_lone_rows(rows, table)
     classes = tuple(rows)
-    return Labels(classes, _indices(names, classes, table, options))
+    return Labels(classes, class_indices(names, classes, table, options))
 
 
 def find_classes(
@@ -64,102 +61,10 @@ def find_classes(
         unknown: What to give for a label that is none of the classes. Pass `UNKNOWN` to tell such
             rows from those that have no label.
     """
-    return _places(label_names(cells, table), classes, options or ReadOptions(), unknown)
+    return class_places(label_names(cells, table), classes, options or ReadOptions(), unknown)
 
 
-def label_splits(
-    tables: Mapping[str, Table], options: ReadOptions, *, renames: Mapping[str, str]
-) -> dict[str, Examples]:
-    """The rows of every split, with the classes of the training split.
-
-    Rows that an annotator rejected or skipped are left out. `positions` says which are there.
-
-    Args:
-        tables: By split; "train" must be among them.
-        renames: New names for labels, where a source has its own.
-    """
-    train = tables["train"]
-    text_columns = find_text_columns(train, options)
-    label_column = find_label_column(train, options, text_columns)
-    used = {train.locate(name)[0] for name in (*text_columns, label_column)}
-    if unused := [name for name in train.columns if name not in used]:
-        listed = ", ".join([*unused[:30], "..."] if unused[30:] else unused)
-        log.info(f"{train.source}: these columns are not used: {listed}.")
-    texts, names, kept = {}, {}, {}
-    for split, table in tables.items():
-        own_texts, own_label = _columns_like(table, text_columns, label_column, options, split)
-        note = ", no labels" if own_label is None else f", label in {own_label!r}"
-        texts[split], kept[split] = texts_of(table, own_texts, note), np.arange(len(table))
-        cells: list[Any] = [None] * len(table)
-        if own_label is not None:
-            cells, left_out = read_annotations(table, own_label, own_texts)
-            kept[split] = np.setdiff1d(kept[split], left_out)
-        names[split] = [renames.get(name, name) for name in label_names(cells, table)]
-
-    rows = _rows_by_class(names["train"], train, options)
-    check_classes(rows, train, label_column, options)
-    check_texts(rows, texts["train"], train, options)
-    report_lone_rows(rows, train)
-    classes, columns = tuple(rows), Columns(text_columns, label_column)
-    schema = Schema(classes, len(text_columns), columns=columns, hidden_label=options.hidden_label)
-    return {
-        split: Examples(
-            texts=texts[split],
-            labels=_indices(names[split], classes, table, options),
-            schema=schema,
-            positions=np.arange(len(table)),
-            source_rows=len(table),
-            path=table.path,
-        ).select(kept[split])
-        for split, table in tables.items()
-    }
-
-
-def label_table(table: Table, options: ReadOptions) -> Examples:
-    """The rows of one table. If it has nothing but text and ids, they count as one class."""
-    texts = find_text_columns(table, options)
-    if options.label_column or may_have_labels(table, texts):
-        return label_splits({"train": table}, options, renames={})["train"]
-    rows = texts_of(table, texts, ", no labels")
-    labels, positions = np.zeros(len(table), np.int32), np.arange(len(table))
-    schema = Schema(("text",), len(texts), columns=Columns(texts, None))
-    return Examples(rows, labels, schema, positions, len(table), table.path)
-
-
-def text_columns_like(
-    table: Table, texts: tuple[str, ...], options: ReadOptions
-) -> tuple[str, ...]:
-    """The columns of another table that answer to the training split's `texts`."""
-    if own := _own_names(table, texts):
-        return own
-    found = find_text_columns(table, dataclasses.replace(options, label_column=None))
-    if len(found) != len(texts):
-        raise UserError(
-            f"{table.source} has {len(found)} text columns but the training data has {len(texts)}. "
-            "Give all splits the same columns."
-        )
-    return found
-
-
-def _own_names(table: Table, names: Sequence[str]) -> tuple[str, ...]:
-    """The table's spelling of `names`, if it has them all. A column's number is no name."""
-    found = [own for name in names if not name.isdigit() and (own := table.find(name))]
-    return tuple(found) if len(found) == len(names) else ()
-
-
-def _columns_like(
-    table: Table, texts: tuple[str, ...], label: str, options: ReadOptions, split: str
-) -> tuple[tuple[str, ...], str | None]:
-    """The columns of a split that answer to those of the training split."""
-    found = text_columns_like(table, texts, options)
-    if _own_names(table, texts) and (own := table.find(label)):
-        return found, own
-    if split == "test" and not may_have_labels(table, found):
-        return found, None
-    return found, find_label_column(table, options, found)
-
-
-def _rows_by_class(names: list[str], table: Table, options: ReadOptions) -> dict[str, list[int]]:
+def rows_by_class(names: list[str], table: Table, options: ReadOptions) -> dict[str, list[int]]:
     """The classes in order. Labels that differ only in case go by their commonest spelling."""
     counts = collections.Counter(names)
     missing = missing_keys(counts, options)
@@ -189,7 +94,7 @@ def _rows_by_class(names: list[str], table: Table, options: ReadOptions) -> dict
     return rows
 
 
-def _places(
+def class_places(
     names: Sequence[str], classes: Sequence[str], options: ReadOptions, unknown: int
 ) -> list[int]:
     spelt = [spelling(name).removeprefix("__label__") for name in classes]
@@ -203,10 +108,10 @@ def _places(
     return [places[name] for name in names]
 
 
-def _indices(
+def class_indices(
     names: list[str], classes: tuple[str, ...], table: Table, options: ReadOptions
 ) -> np.ndarray:
-    places = _places(names, classes, options, UNKNOWN)
+    places = class_places(names, classes, options, UNKNOWN)
     if UNKNOWN in places:
         row = places.index(UNKNOWN)
         raise UserError(

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...data.files.candidates import is_id
 from ...data.files.label_names import describe_classes
-from ...data.files.labels import label_table
+from ...data.files.labelled import label_table
 from ...data.files.nested import grafted, replaced
 from ...data.files.provenance import COLUMNS, ORIGINAL
 from ...data.files.tables import Table, read_table

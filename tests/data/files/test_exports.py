@@ -8,7 +8,7 @@ import pytest
 import textgraft
 from textgraft import data, launch
 from textgraft.data.files.annotations import read_annotations
-from textgraft.data.files.labels import label_table
+from textgraft.data.files.labelled import label_table
 from textgraft.data.files.options import ReadOptions
 from textgraft.data.files.tables import Table, read_table
 from textgraft.errors import UserError

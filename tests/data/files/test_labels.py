@@ -2,7 +2,8 @@ import pytest
 
 from textgraft.data.examples import HIDDEN
 from textgraft.data.files.label_checks import MAX_CLASSES
-from textgraft.data.files.labels import UNKNOWN, clean_labels, find_classes, label_splits
+from textgraft.data.files.labelled import label_splits
+from textgraft.data.files.labels import UNKNOWN, clean_labels, find_classes
 from textgraft.data.files.options import ReadOptions
 from textgraft.data.files.tables import Table
 from textgraft.errors import UserError
@@ -66,12 +67,9 @@ def test_merged_and_lone_labels_are_reported(caplog):
         ({"train": ["a", "b"], "dev": ["a", "c"]}, "dev, row 2: no training row has the label 'c'"),
         ({"train": ["a", "a"]}, "only 'a'"),
         ({"train": [None, ""]}, "no labels"),
-        ({"train": ["a", ["a", "b"]]}, "row 2 has several labels"),
         ({"train": ["a", "b", "a|b"]}, "row 3 has several labels"),
         ({"train": ["1", "2", "3", "1,2"]}, "row 4 has several labels"),
-        ({"train": ["['a']", "['a', 'b']"]}, "row 2 has several labels"),
         ({"train": ["a", "b", "a#b"]}, "row 3 has several labels"),
-        ({"train": ["a", {"a": 1, "b": 1}]}, "row 2 has several labels"),
         ({"train": [row / 7 for row in range(50)]}, "regression target"),
         ({"train": [*range(50)]}, "ids, scores or text"),
         ({"train": [*range(MAX_CLASSES + 1)]}, "the limit is 10,000"),

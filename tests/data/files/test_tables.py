@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from textgraft.data.files import limits
-from textgraft.data.files.labels import label_table
+from textgraft.data.files.labelled import label_table
 from textgraft.data.files.options import ReadOptions
 from textgraft.data.files.tables import read_table
 from textgraft.errors import UserError

@@ -1,0 +1,95 @@
+"""From each row's set of labels to classes and an indicator matrix."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..examples import HIDDEN, Examples
+from .label_cells import label_key, labels_in
+from .label_checks import check_classes
+from .labels import UNKNOWN, Labels, class_places, rows_by_class
+from .nested import unpacked
+from .options import ReadOptions
+from .tables import Table
+
+LabelSet = list[str] | None
+"""A row's labels. It is empty where none applies, and None where the row is unlabelled."""
+
+
+def label_set(cell: Any) -> LabelSet:
+    """The labels in a cell. A list or an object says which apply, even if none does."""
+    if names := labels_in(cell):
+        return names
+    return [] if isinstance(unpacked(cell), list | tuple | set | frozenset | dict) else None
+
+
+def clean_label_sets(cells: Sequence[Any], options: ReadOptions, *, checked: bool = True) -> Labels:
+    """The classes of lists, sets or tuples of labels from Python, cleaned as a file's are.
+
+    Args:
+        checked: Whether to refuse labels that look like scores or ids, or are too few to train on.
+    """
+    options = dataclasses.replace(options, from_python=True)
+    table, sets = Table("The labels", {"label": cells}, first_row=0), list(map(label_set, cells))
+    rows = rows_by_label(sets, table, options)
+    if checked:
+        check_classes(rows, table, None, options)
+    return indicators(sets, tuple(rows), table, options)
+
+
+def find_label_sets(cells: Sequence[Any], classes: Sequence[str], options: ReadOptions) -> Labels:
+    """The labels of such cells among `classes`, which any unknown labels follow."""
+    table = Table("The labels", {"label": cells}, first_row=0)
+    return indicators(list(map(label_set, cells)), classes, table, options)
+
+
+def rows_by_label(
+    sets: Sequence[LabelSet], table: Table, options: ReadOptions
+) -> dict[str, list[int]]:
+    """The classes in order, each with its rows."""
+    rows, names = _flat(sets)
+    by_class = rows_by_class(names, table, options)
+    return {name: [rows[place] for place in places] for name, places in by_class.items()}
+
+
+def indicators(
+    sets: Sequence[LabelSet], classes: Sequence[str], table: Table, options: ReadOptions
+) -> Labels:
+    """Labels that are none of `classes` follow them. A row of marks such as NaN is unlabelled."""
+    rows, names = _flat(sets)
+    places = class_places(names, classes, options, UNKNOWN)
+    unknown = [name for name, place in zip(names, places, strict=True) if place == UNKNOWN]
+    if unknown:
+        classes = (*classes, *rows_by_class(unknown, table, options))
+        places = class_places(names, classes, options, HIDDEN)
+    found = np.array([rows, places], int)
+    matrix = np.zeros((len(sets), len(classes)), np.int8)
+    matrix[*found[:, found[1] != HIDDEN]] = 1
+    matrix[~matrix.any(axis=1) & np.array([own != [] for own in sets], bool)] = HIDDEN
+    return Labels(tuple(classes), matrix)
+
+
+def with_classes(rows: Examples, classes: Sequence[str]) -> Examples:
+    """The same rows, with `classes` first and then any others of their own."""
+    merged = {label_key(name): name for name in classes}
+    for name in rows.classes:
+        merged.setdefault(label_key(name), name)
+    places = {key: place for place, key in enumerate(merged)}
+
+    def moved(matrix: np.ndarray) -> np.ndarray:
+        wider = np.zeros((len(rows), len(merged)), matrix.dtype)
+        wider[:, [places[label_key(name)] for name in rows.classes]] = matrix
+        return wider
+
+    labels, soft = moved(rows.labels), None if rows.soft is None else moved(rows.soft)
+    labels[~rows.labelled] = HIDDEN
+    schema = dataclasses.replace(rows.schema, classes=tuple(merged.values()))
+    return dataclasses.replace(rows, labels=labels, soft=soft, schema=schema)
+
+
+def _flat(sets: Sequence[LabelSet]) -> tuple[list[int], list[str]]:
+    """The row and the name of every label of every row."""
+    rows = [row for row, names in enumerate(sets) for _ in names or ()]
+    return rows, [name for names in sets for name in names or ()]
