@@ -10,11 +10,13 @@ from .combinators import with_donors as with_donors
 from .combinators import with_originals as with_originals
 from .combinators import without_originals as without_originals
 from .kernels import edit_words as edit_words
-from .kernels import mix_labels as mix_labels
 from .kernels import replace_words as replace_words
 from .kernels import splice as splice
+from .labels import join_labels as join_labels
+from .labels import mix_labels as mix_labels
 from .loss import loss_weights as loss_weights
 from .methods.cbert import cbert as cbert
+from .methods.concat import concat as concat
 from .methods.contextual import contextual as contextual
 from .methods.controls import duplicate as duplicate
 from .methods.controls import label_smoothing as label_smoothing

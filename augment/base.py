@@ -15,6 +15,7 @@ from ..models.packing import Layout
 from ..models.shapes import ClassScores, States
 from .batch import Batch
 from .mixup_forward import layered_logits, mixed_logits
+from .options import UNDIGESTED
 from .protocols import Layered, as_pytree, check_classifier
 from .sharding import by_row
 
@@ -47,6 +48,7 @@ class Augmentation:
         readout: Computes `word_vectors`, if its result is more than token ids.
         mixes_at: The values that it may give to `batch.mixed.layer`, if it sets that.
         needs_saliency: It reads `batch.saliency`.
+        replaces_labels: It gives every changed row new labels, whatever that row had.
     """
 
     apply: Partial
@@ -60,6 +62,7 @@ class Augmentation:
     readout: Partial | None = None
     mixes_at: tuple[int, ...] = dataclasses.field(default=(), metadata={"static": True})
     needs_saliency: bool = dataclasses.field(default=False, metadata={"static": True})
+    replaces_labels: bool = dataclasses.field(default=False, metadata=UNDIGESTED)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "donor_tags", as_pytree(self.donor_tags))

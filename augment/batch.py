@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from ..errors import UserError
-from .options import require
+from .options import UNDIGESTED, is_share, require
 
 
 class Role(enum.IntEnum):
@@ -83,6 +83,9 @@ class Batch:
         text_count: Texts in a row: 1, or 2 for pairs.
         vocabulary: Names the tokenizer's vocabulary; empty if that is unknown.
         pad_id: The id of padding.
+        multi_label: Any number of classes apply to a row, so its `labels` need not add up to 1.
+        awaits_teacher: Set by `chain`, with several labels a row, for the methods before a
+            `relabel` that will replace the labels of every changed row.
     """
 
     ids: Int[Array, "*row token"]
@@ -105,6 +108,8 @@ class Batch:
     text_count: int = dataclasses.field(metadata={"static": True})
     vocabulary: str = dataclasses.field(metadata={"static": True})
     pad_id: int = dataclasses.field(metadata={"static": True})
+    multi_label: bool = dataclasses.field(default=False, metadata=UNDIGESTED)
+    awaits_teacher: bool = dataclasses.field(default=False, metadata=UNDIGESTED)
 
     @classmethod
     def from_ids(
@@ -121,6 +126,7 @@ class Batch:
         protected: Bool[ArrayLike, "row token"] | None = None,
         row: Int[ArrayLike, " row"] | None = None,
         width: int | None = None,
+        multi_label: bool = False,
     ) -> "Batch":
         """A batch of your own token ids, padded on the right. It also works under jit.
 
@@ -144,6 +150,8 @@ class Batch:
             protected: The tokens of words that no method may edit.
             row: Each row's number, which keys its draws. By default it is its place in the batch.
             width: Pads the rows to so many tokens, to give them room.
+            multi_label: A row may have any number of labels. Each then has a 0 or 1 for every
+                class, or a probability.
         """
         given = (ids, labels, word_starts, segments, spans, protected, row)
         # NumPy's arrays stay on the host, as in a loader's worker.
@@ -178,6 +186,7 @@ class Batch:
         numbers = xp.asarray(xp.arange(rows) if row is None else row).astype(np.int32)
         if numbers.shape != (rows,):
             raise UserError(f"row has the shape {numbers.shape}, and there are {rows} rows.")
+        read = _indicators if multi_label else _probabilities
         pairs = segments is not None and (isinstance(texts, jax.core.Tracer) or texts.any())
         return cls(
             ids=tokens,
@@ -186,7 +195,7 @@ class Batch:
             protected=(fixed > 0) & piece,
             source_row=xp.where(piece, numbers[:, None], -1).astype(np.int32),
             source_word=words,
-            labels=_probabilities(xp, xp.asarray(labels), classes, rows),
+            labels=read(xp, _as_array(xp, labels), classes, rows),
             spans=None if spans is None else _spans(xp, xp.asarray(spans), words),
             row=numbers,
             copy=xp.zeros_like(numbers),
@@ -196,6 +205,7 @@ class Batch:
             text_count=2 if pairs else 1,
             vocabulary="",
             pad_id=int(pad_id),
+            multi_label=bool(multi_label),
         )
 
     def replace(self, **fields: Any) -> "Batch":
@@ -246,6 +256,27 @@ def _zeros(field: Any, batch: Batch) -> Any:
     return jax.tree.map(lambda x: jnp.zeros_like(x, shape=rows + x.shape[len(rows) :]), field)
 
 
+def _as_array(xp: Any, labels: Any) -> Any:
+    try:
+        return xp.asarray(labels)
+    except (TypeError, ValueError) as error:
+        raise UserError(
+            "from_ids takes labels as an array of numbers, with a row of the same length for each "
+            "text. data.encode also takes names."
+        ) from error
+
+
+def _indicators(xp: Any, labels: Any, classes: int | None, rows: int) -> Any:
+    numbers = labels.ndim == 2 and labels.dtype.kind not in "OSU"
+    if not numbers or labels.shape != (rows, classes or labels.shape[1]):
+        raise UserError(
+            f"With several labels a row, each of the {rows} rows needs a 0 or 1 for every class, "
+            f"but the labels are {labels.dtype}{labels.shape}."
+        )
+    require(is_share(labels), "With several labels a row, each must be from 0 to 1.")
+    return labels.astype(np.float32)
+
+
 def _probabilities(xp: Any, labels: Any, classes: int | None, rows: int) -> Any:
     if labels.shape == (rows,) and labels.dtype.kind in "iub":
         if classes is None and isinstance(labels, jax.core.Tracer):
@@ -262,7 +293,8 @@ def _probabilities(xp: Any, labels: Any, classes: int | None, rows: int) -> Any:
             f"labels are {labels.dtype}{labels.shape}."
         )
     whole = (labels >= 0).all(axis=1) & (abs(labels.sum(axis=1) - 1) < 1e-3)
-    require(whole, "Each row of soft labels must be a distribution.")
+    advice = "For several labels a row, pass multi_label=True."
+    require(whole, f"Each row of soft labels must be a distribution. {advice}")
     return labels.astype(np.float32)
 
 

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 from ..errors import UserError
 from .base import NO_TAG, Augmentation, Function, Tags, choose, row_keys
 from .batch import Batch, alike, select
+from .labels import awaiting_teacher
 from .options import Static, is_share, number, require
 
 
@@ -48,13 +49,18 @@ def chain(*augmentations: Function) -> Augmentation:
             if part.adds_rows and earlier.adds_rows:
                 raise UserError("A chain can hold with_originals once: put both methods in one.")
 
-    return _combine("+".join(part.name for part in parts) or "none", Partial(_chain, parts), parts)
+    name = "+".join(part.name for part in parts) or "none"
+    replaces = any(part.replaces_labels for part in parts)
+    return _combine(name, Partial(_chain, parts), parts, replaces_labels=replaces)
 
 
 def _chain(parts: list[Augmentation], key: PRNGKeyArray, batch: Batch) -> Batch:
+    awaited = batch.awaits_teacher
     for place, part in enumerate(parts):
         unused = batch.synthetic & ~batch.changed
-        batch = part(jax.random.fold_in(key, place), batch)
+        taught = awaited or any(later.replaces_labels for later in parts[place + 1 :])
+        batch = part(jax.random.fold_in(key, place), awaiting_teacher(batch, taught))
+        batch = awaiting_teacher(batch, awaited)
         if any(earlier.adds_rows for earlier in parts[:place]):
             # A copy that came out as its original stays out of the loss, whatever follows.
             batch = batch.replace(changed=batch.changed & ~unused)
@@ -80,7 +86,8 @@ def one_of(*augmentations: Function, weights: Sequence[float] | None = None) -> 
             f"not all 0. It got {len(parts)} augmentations and the weights {weights}.",
         )
     name = f"one_of({', '.join(part.name for part in parts)})"
-    return _combine(name, Partial(_one_of, parts, weights), parts)
+    replaces = all(part.replaces_labels for part in parts)
+    return _combine(name, Partial(_one_of, parts, weights), parts, replaces_labels=replaces)
 
 
 def _one_of(parts: list[Augmentation], weights: Any, key: PRNGKeyArray, batch: Batch) -> Batch:
@@ -175,9 +182,8 @@ def with_donors(augmentation: Function) -> Augmentation:
     (part,) = _lift([augmentation])
     if part.donor_tags is None:
         return part
-    return _combine(
-        f"with_donors({part.name})", Partial(_with_donors, part), [part], donor_tags=None
-    )
+    name, apply = f"with_donors({part.name})", Partial(_with_donors, part)
+    return _combine(name, apply, [part], donor_tags=None, replaces_labels=part.replaces_labels)
 
 
 def _with_donors(part: Augmentation, key: PRNGKeyArray, batch: Batch) -> Batch:

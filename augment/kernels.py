@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from ..errors import UserError
 from .batch import TOKEN_FIELDS, Batch, Role, select
+from .labels import join_labels
 
 NO_PIECE = -1
 
@@ -33,6 +34,8 @@ def splice(
     """
     if (row.vocabulary, row.text_count) != (donor.vocabulary, donor.text_count):
         raise UserError("A row and its donor must share a tokenizer and a number of texts.")
+    if row.multi_label != donor.multi_label:
+        raise UserError("A row and its donor must both have one label, or both have several.")
     spans, donor_spans = jnp.asarray(spans), jnp.asarray(donor_spans)
     width = len(row.ids)
     removed, inserted = _within(row, spans), _within(donor, donor_spans)
@@ -40,13 +43,9 @@ def splice(
         name: jnp.concatenate([getattr(row, name), getattr(donor, name)]) for name in TOKEN_FIELDS
     }
 
-    # The donor's tokens go just before the span's first word, or else before the text's closing
-    # token. A stable sort keeps their order.
-    position = jnp.arange(width)
-    closing = (row.roles == Role.SPECIAL.value) & (position > 0)
-    in_text = row.segments == jnp.arange(row.text_count)[:, None]
-    gaps = jnp.argmax(in_text & ((row.words >= spans[:, :1]) | closing), axis=1)
-    places = jnp.concatenate([2 * position + 1, 2 * gaps[donor.segments]])
+    # A stable sort keeps the order of the donor's tokens, which all have their gap's place.
+    gaps = _gaps(row, spans[:, 0])
+    places = jnp.concatenate([2 * jnp.arange(width) + 1, 2 * gaps[donor.segments]])
     wanted = jnp.concatenate([row.mask & ~removed, inserted])
     order = jnp.argsort(jnp.where(wanted, places, 2 * width), stable=True)
 
@@ -86,27 +85,16 @@ def replace_words(
     return replaced.replace(changed=changed), chosen[sources] & replaced.mask
 
 
-def mix_labels(
-    labels: Float[Array, " class"], donor_labels: Float[Array, " class"], share: Float[Array, ""]
-) -> Float[Array, " class"]:
-    """(1 - share)·labels + share·donor_labels.
-
-    >>> print(augment.mix_labels(jax.numpy.array([1, 0]), jax.numpy.array([0, 1]), 0.25))
-    [0.75 0.25]
-    """
-    return (1 - share) * labels + share * donor_labels
-
-
 def graft(
     row: Batch, spans: Int[Array, "text 2"], donor_spans: Int[Array, "text 2"], possible: Array
 ) -> Batch:
-    """Splices in the row's donor and mixes the labels, if `possible` and the row has a donor.
+    """Splices in the row's donor and joins the labels, if `possible` and the row has a donor.
 
     The phrases of both that are still whole go with their words.
     """
     assert row.donor is not None
     spliced, share = splice(row, row.donor, spans, donor_spans)
-    mixed = spliced.replace(labels=mix_labels(row.labels, row.donor.labels, share))
+    mixed = spliced.replace(labels=join_labels(row, row.donor, share))
     if row.spans is not None and row.donor.spans is not None:
         carried = _carried(row.spans, row.donor.spans, spans, donor_spans)
         mixed = mixed.replace(spans=jnp.where(mixed.shortened, 0, carried))
@@ -124,7 +112,9 @@ def _carried(
     start, end, (first, last) = own[:, :1], own[:, 1:2], out.T
     around = (start <= first) & (last <= end) & (end - start > last - first)
     whole = ((end <= first) | (last <= start) | around).all(axis=1) & (own[:, 1] > 0)
-    own = own.at[:, :2].add(jnp.sum((own[:, :2, None] >= last) * growth, axis=2))
+    # A phrase that ends where words are only inserted does not take them in.
+    behind = jnp.stack([start >= last, (end >= last) & (end > first)], axis=1)
+    own = own.at[:, :2].add(jnp.sum(behind * growth, axis=2))
 
     within = (into[:, 0] <= lent[:, :1]) & (lent[:, 1:2] <= into[:, 1]) & (lent[:, 1:2] > 0)
     shifts = first + jnp.cumsum(growth) - growth - into[:, 0]
@@ -181,6 +171,17 @@ def gather(
             for name, field in fields.items()
         }
     )
+
+
+def _gaps(row: Batch, words: Int[Array, " text"]) -> Int[Array, " text"]:
+    """In each text, the first token of that word, or else the token after the text's last word."""
+    position = jnp.arange(len(row.ids))
+    in_text = row.segments == jnp.arange(row.text_count)[:, None]
+    closing = in_text & (row.roles == Role.SPECIAL.value) & (position > 0)
+    pieces, later = in_text & (row.words >= 0), in_text & (row.words >= words[:, None])
+    ends = jnp.max(pieces * (position + 1), axis=1)
+    ends = jnp.where(pieces.any(axis=1), ends, jnp.argmax(closing, axis=1))
+    return jnp.where(later.any(axis=1), jnp.argmax(later, axis=1), ends)
 
 
 def _within(row: Batch, spans: Int[Array, "text 2"]) -> Bool[Array, " token"]:

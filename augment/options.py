@@ -14,6 +14,12 @@ from ..errors import UserError
 
 Value = TypeVar("Value")
 
+UNDIGESTED = {"static": True, "digested": False}
+"""The metadata of a static field that the digest of a user's own method leaves out.
+
+Stored runs hold that digest, so a field that follows from the others must not change it.
+"""
+
 
 def number(value: Any) -> Any:
     """An option as a leaf. A whole number becomes a float, so that it shares their program."""

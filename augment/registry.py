@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from .. import augment
 from ..errors import UserError, unknown
 from . import own
+from .rules import ONE_CLASS_OPTIONS, Labels, refusal
 
 if TYPE_CHECKING:
     from ..models.encoders.conditional import Conditioning
@@ -61,6 +62,7 @@ class Method:
     """A row of the table.
 
     Attributes:
+        labels: Its rule where a row has several labels.
         factory: Its path below `textgraft.augment`. For a method of batches, it is a function that
             takes what it needs and then its options. For one of strings, it is a class of options.
             For a user's own method, it is that function itself.
@@ -70,6 +72,7 @@ class Method:
     """
 
     kind: Kind
+    labels: Labels
     factory: str | Callable[..., Any]
     description: str
     need: Need | None = None
@@ -115,25 +118,41 @@ class Method:
 _SYNONYMS, _TOKENIZER, _BART = Need("synonyms"), Need("tokenizer"), Need("denoising", "prepend")
 
 METHODS = {
-    "none": Method(Kind.CONTROL, "chain", "no augmentation", adds=False),
+    "none": Method(Kind.CONTROL, Labels.KEPT, "chain", "no augmentation", adds=False),
     "duplicate": Method(
-        Kind.CONTROL, "duplicate", "a control: the originals again, as the synthetic rows"
+        Kind.CONTROL,
+        Labels.KEPT,
+        "duplicate",
+        "a control: the originals again, as the synthetic rows",
     ),
     "label_smoothing": Method(
         Kind.CONTROL,
+        Labels.SMOOTHED,
         "label_smoothing",
         "a control: the same texts with softer labels",
         adds=False,
         soft=True,
     ),
     "treemix": Method(
-        Kind.EDIT, "treemix", "swaps a phrase for another row's, and mixes the labels", soft=True
+        Kind.EDIT,
+        Labels.BY_LENGTH,
+        "treemix",
+        "swaps a phrase for another row's, and mixes the labels",
+        soft=True,
     ),
     "randmix": Method(
-        Kind.EDIT, "randmix", "TreeMix with random spans, so it needs no parser", soft=True
+        Kind.EDIT,
+        Labels.BY_LENGTH,
+        "randmix",
+        "TreeMix with random spans, so it needs no parser",
+        soft=True,
+    ),
+    "concat": Method(
+        Kind.EDIT, Labels.UNION, "concat", "joins two rows, and their labels", soft=True
     ),
     "smoothing": Method(
         Kind.EDIT,
+        Labels.KEPT,
         "smoothing",
         "mixes each token with a masked LM's guesses",
         Need("masked"),
@@ -141,24 +160,35 @@ METHODS = {
     ),
     "cbert": Method(
         Kind.EDIT,
+        Labels.ONE_CLASS,
         "cbert",
         "refills masked words by a BERT fitted with a label embedding",
         Need("masked", "embedding"),
     ),
     "bert_prepend": Method(
-        Kind.EDIT, "cbert", "cbert with the label's name before the text", Need("masked", "prepend")
+        Kind.EDIT,
+        Labels.ONE_CLASS,
+        "cbert",
+        "cbert with the label's name before the text",
+        Need("masked", "prepend"),
     ),
     "bert_expand": Method(
         Kind.EDIT,
+        Labels.ONE_CLASS,
         "cbert",
         "cbert with a new token for the label before the text",
         Need("masked", "expand"),
     ),
     "mlm": Method(
-        Kind.EDIT, "cbert", "refills masked words by a BERT that knows no label", Need("masked")
+        Kind.EDIT,
+        Labels.KEPT,
+        "cbert",
+        "refills masked words by a BERT that knows no label",
+        Need("masked"),
     ),
     "contextual": Method(
         Kind.EDIT,
+        Labels.KEPT,
         "contextual",
         "replaces words by draws from a bidirectional LSTM",
         Need("recurrent"),
@@ -166,23 +196,40 @@ METHODS = {
     ),
     "contextual_label": Method(
         Kind.EDIT,
+        Labels.ONE_CLASS,
         "contextual",
         "contextual, with the label given to the LSTM",
         Need("recurrent", "embedding"),
         adds=False,
     ),
     "synonym": Method(
-        Kind.EDIT, "synonym", "replaces words by WordNet synonyms", _SYNONYMS, adds=False
+        Kind.EDIT,
+        Labels.KEPT,
+        "synonym",
+        "replaces words by WordNet synonyms",
+        _SYNONYMS,
+        adds=False,
     ),
-    "eda": Method(Kind.EDIT, "eda", "one of the next four for each copy", _SYNONYMS),
-    "eda_replace": Method(Kind.EDIT, "eda_replace", "replaces a few words by synonyms", _SYNONYMS),
-    "eda_insert": Method(Kind.EDIT, "eda_insert", "inserts synonyms of a few words", _SYNONYMS),
-    "eda_swap": Method(Kind.EDIT, "eda_swap", "swaps a few pairs of words", _TOKENIZER),
-    "eda_delete": Method(Kind.EDIT, "eda_delete", "deletes words at random", _TOKENIZER),
-    "aeda": Method(Kind.EDIT, "aeda", "inserts punctuation marks", _TOKENIZER),
-    "typo": Method(Kind.NOISE, "methods.typo.Typo", "makes slips of the keyboard, in any alphabet"),
+    "eda": Method(Kind.EDIT, Labels.KEPT, "eda", "one of the next four for each copy", _SYNONYMS),
+    "eda_replace": Method(
+        Kind.EDIT, Labels.KEPT, "eda_replace", "replaces a few words by synonyms", _SYNONYMS
+    ),
+    "eda_insert": Method(
+        Kind.EDIT, Labels.KEPT, "eda_insert", "inserts synonyms of a few words", _SYNONYMS
+    ),
+    "eda_swap": Method(
+        Kind.EDIT, Labels.KEPT, "eda_swap", "swaps a few pairs of words", _TOKENIZER
+    ),
+    "eda_delete": Method(
+        Kind.EDIT, Labels.KEPT, "eda_delete", "deletes words at random", _TOKENIZER
+    ),
+    "aeda": Method(Kind.EDIT, Labels.KEPT, "aeda", "inserts punctuation marks", _TOKENIZER),
+    "typo": Method(
+        Kind.NOISE, Labels.KEPT, "methods.typo.Typo", "makes slips of the keyboard, in any alphabet"
+    ),
     "relabel": Method(
         Kind.RELABEL,
+        Labels.TAUGHT,
         "relabel",
         "has a teacher label the rows that a method changed",
         TEACHER,
@@ -191,37 +238,50 @@ METHODS = {
     ),
     "ssmix": Method(
         Kind.EDIT,
+        Labels.BY_LENGTH,
         "ssmix",
         "puts another row's most salient tokens over its least salient",
         soft=True,
     ),
     "embedmix": Method(
-        Kind.EDIT, "embedmix", "interpolates two rows' embeddings and labels", soft=True
+        Kind.EDIT,
+        Labels.INTERPOLATED,
+        "embedmix",
+        "interpolates two rows' embeddings and labels",
+        soft=True,
     ),
-    "tmix": Method(Kind.EDIT, "tmix", "embedmix at a hidden layer", soft=True),
+    "tmix": Method(Kind.EDIT, Labels.INTERPOLATED, "tmix", "embedmix at a hidden layer", soft=True),
     "gpt2_context": Method(
         Kind.GENERATE,
+        Labels.ONE_CLASS,
         "generative.gpt2_context.Gpt2Context",
         "a fitted GPT-2 goes on from a row's first words",
         Need("causal", "prepend"),
     ),
     "bart_word": Method(
-        Kind.GENERATE, "generative.bart.BartWord", "a fitted BART restores masked words", _BART
+        Kind.GENERATE,
+        Labels.ONE_CLASS,
+        "generative.bart.BartWord",
+        "a fitted BART restores masked words",
+        _BART,
     ),
     "bart_span": Method(
         Kind.GENERATE,
+        Labels.ONE_CLASS,
         "generative.bart.BartSpan",
         "a fitted BART restores one masked run of words",
         _BART,
     ),
     "back_translation": Method(
         Kind.GENERATE,
+        Labels.KEPT,
         "generative.back_translation.BackTranslation",
         "translates to another language and back",
         Need("translating"),
     ),
     "gpt3mix": Method(
         Kind.GENERATE,
+        Labels.ONE_CLASS,
         "generative.gpt3mix.Gpt3Mix",
         "a language model is shown two rows, and writes a third",
         Need("causal"),
@@ -229,6 +289,7 @@ METHODS = {
     ),
     "paraphrase": Method(
         Kind.GENERATE,
+        Labels.KEPT,
         "generative.paraphrase.Paraphrase",
         "a chat model at an endpoint rewrites each row",
         CHAT,
@@ -261,6 +322,11 @@ class MethodCall(NamedTuple):
     @property
     def method(self) -> Method:
         return find(self.name)
+
+    @property
+    def replaces_labels(self) -> bool:
+        """Whether it gives every changed row new labels, whatever that row had."""
+        return self.method.relabels and self.options.get("weight", 1) == 1
 
     def make(self, provide: Callable[[Need], Any]) -> Part:
         """Builds a method of batches. `provide` returns the model or table that it needs."""
@@ -355,6 +421,20 @@ def calls(name: str, options: Mapping[str, Any]) -> list[MethodCall]:
     return found
 
 
+def check_task(calls: Sequence[MethodCall], task_name: str) -> None:
+    """Refuses a chain that cannot give right labels for that task, and says why."""
+    if task_name != "multi_label":
+        return
+    for place, call in enumerate(calls):
+        rule, taught = call.method.labels, any(own.replaces_labels for own in calls[place + 1 :])
+        if rule is Labels.ONE_CLASS or (rule is Labels.BY_LENGTH and not taught):
+            raise refusal(call.name, rule)
+        for option in () if call.method.is_own else _options_of(call.name):
+            given = call.options.get(option.name, option.default)
+            if option.name in ONE_CLASS_OPTIONS and given != option.default:
+                raise refusal(f"{call.name}'s {option.name}", Labels.ONE_CLASS)
+
+
 def assemble(parts: Sequence[Part], originals: bool = True) -> "augment.Augmentation":
     """What a training step applies.
 
@@ -392,4 +472,6 @@ def _own_method(name: str, given: Callable[..., Any], adds: bool = True) -> Meth
             f"{' or '.join(_FIRST_ARGUMENTS)}."
         )
     need = _FIRST_ARGUMENTS[required[0]] if required else None
-    return Method(Kind.EDIT, function, name, need, getattr(given, "adds", adds), soft=True)
+    return Method(
+        Kind.EDIT, Labels.OWN, function, name, need, getattr(given, "adds", adds), soft=True
+    )

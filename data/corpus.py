@@ -5,7 +5,7 @@ import functools
 import itertools
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -16,17 +16,15 @@ from numpy.typing import ArrayLike
 
 from .. import hosts
 from ..augment.batch import Batch
-from ..errors import UserError, unknown
+from ..augment.options import UNDIGESTED
+from ..errors import UserError
 from ..models.hf.tokenizer import Encoding, Tokenizer, as_tokenizer
 from ..models.packing import power_of_two
 from ..progress import progress_bar
 from ..words import MARKUP, WORD_EDGE, split_treebank
 from .alignment import Aligner, Row
-from .examples import HIDDEN, one_hot
-from .files.labels import UNKNOWN, Labels, clean_labels, find_classes
-from .files.options import ReadOptions
-from .files.tables import Table
 from .parsing.parse import Parse
+from .targets import are_name_lists, read_labels
 from .vocabulary import WordTokenizer
 
 _CHUNK = 512
@@ -46,6 +44,7 @@ class Corpus:
         categories: The names of the categories in `Batch.spans`; None if nothing was parsed.
         raw: The `raw` argument of `encode`.
         classes: The name of each class number, if the labels or the classes were given as names.
+        multi_label: Whether a row may have any number of labels.
     """
 
     texts: Sequence[tuple[str, ...]]
@@ -56,6 +55,7 @@ class Corpus:
     categories: tuple[str, ...] | None
     raw: bool = False
     classes: tuple[str, ...] = ()
+    multi_label: bool = dataclasses.field(default=False, metadata=UNDIGESTED)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -121,6 +121,7 @@ class Corpus:
             text_count=len(self.texts[0]),
             vocabulary=self.tokenizer.vocabulary,
             pad_id=self.tokenizer.pad_id,
+            multi_label=self.multi_label,
         )
 
     def checked(self, rows: ArrayLike) -> np.ndarray:
@@ -135,7 +136,7 @@ class Corpus:
 
 def encode(
     texts: Sequence[str] | Sequence[tuple[str, ...]],
-    labels: ArrayLike,
+    labels: ArrayLike | Sequence[Collection[str]],
     tokenizer: Any,
     *,
     classes: int | Sequence[str] | None = None,
@@ -145,6 +146,7 @@ def encode(
     single_words: bool = False,
     raw: bool = False,
     width: int | None = None,
+    multi_label: bool = False,
 ) -> Corpus:
     """Tokenises labelled texts.
 
@@ -168,10 +170,13 @@ def encode(
         raw: Take words as the papers do, for whom "n't" and the "$" of "$5" are words. Placeholders
             and tags are then not protected, and a grafted phrase keeps its own capitals.
         width: Batches are exactly this wide, whatever the rows. It is the default `max_length`.
+        multi_label: A row may have any number of labels. Each then has a 0 or 1 for every class,
+            or a probability. Labels that are lists of names need not say so.
     """
     rows, tokenizer = as_rows(texts), as_tokenizer(tokenizer)
     max_length = width if max_length is None else max_length
-    soft_labels, names = read_labels(labels, classes, len(rows))
+    multi_label = bool(multi_label) or are_name_lists(labels)
+    soft_labels, names = read_labels(labels, classes, len(rows), multi_label)
     if width and max_length and max_length > width:
         raise UserError(f"Rows of up to {max_length} tokens do not fit a width of {width}.")
     frame = tokenizer.single if len(rows[0]) == 1 else tokenizer.pair
@@ -195,7 +200,7 @@ def encode(
     room = power_of_two(2 * max(row.tokens.shape[1] for row in aligned))
     categories = None if parses is None else tuple(align.categories)
     width = width or min(room, max_length or room)
-    return Corpus(rows, soft_labels, aligned, tokenizer, width, categories, raw, names)
+    return Corpus(rows, soft_labels, aligned, tokenizer, width, categories, raw, names, multi_label)
 
 
 def encode_row(
@@ -271,55 +276,6 @@ def as_rows(texts: Sequence[Any]) -> list[tuple[str, ...]]:
                 f"Rows must all be strings, or all pairs of them. Row {number} is {row!r}."
             )
     return rows
-
-
-def read_labels(
-    labels: ArrayLike, classes: int | Sequence[str] | None, rows: int
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """A probability for each row and class, and the classes' names if there are any."""
-    values, count = np.asarray(labels), classes if isinstance(classes, int | np.integer) else None
-    names = () if classes is None or isinstance(classes, int | np.integer) else tuple(classes)
-    if values.ndim == 1 and values.dtype.kind not in "iuf":
-        names, values = _named_labels(np.asarray(labels, object).tolist(), names)
-        if count not in (None, len(names)):
-            raise UserError(
-                f"The labels name {len(names)} of {count} classes. Give all their names."
-            )
-    return as_probabilities(values, len(names) or count, rows), names
-
-
-def _named_labels(cells: list[Any], classes: tuple[str, ...]) -> Labels:
-    """Names are cleaned as a file's are. Here every row needs a label."""
-    if classes:
-        table = Table("The labels", {"label": cells}, first_row=0)
-        places = find_classes(cells, classes, table, unknown=UNKNOWN)
-        if UNKNOWN in places:
-            raise unknown("class", str(cells[places.index(UNKNOWN)]), classes)
-        found = Labels(classes, np.array(places, int))
-    else:
-        found = clean_labels(cells, ReadOptions(training=False), checked=False)
-    if len(blank := np.flatnonzero(found.indices == HIDDEN)):
-        raise UserError(
-            f"Row {blank[0]} has no label: {cells[blank[0]]!r}. Leave out such rows, or if that is "
-            "the name of a class, list it in `classes`."
-        )
-    return found
-
-
-def as_probabilities(labels: ArrayLike, classes: int | None, rows: int) -> np.ndarray:
-    values = np.asarray(labels)
-    if values.shape[:1] != (rows,):
-        raise UserError(f"There are {rows} texts, but the labels have the shape {values.shape}.")
-    if values.ndim == 1 and values.dtype.kind in "iu":
-        classes = classes or int(values.max()) + 1
-        if len(bad := np.flatnonzero((values < 0) | (values >= classes))):
-            raise UserError(f"Row {bad[0]} has the label {values[bad[0]]}, not 0 to {classes - 1}.")
-        return one_hot(values, classes)
-    if values.ndim != 2 or values.dtype.kind not in "iuf" or classes not in (None, values.shape[1]):
-        raise UserError("Labels are class numbers from 0, or rows with a probability a class.")
-    if len(bad := np.flatnonzero((values < 0).any(1) | ~np.isclose(values.sum(1), 1, atol=1e-4))):
-        raise UserError(f"The label of row {bad[0]}, {values[bad[0]]}, is not a distribution.")
-    return values.astype(np.float32)
 
 
 def as_patterns(protect: Sequence[str | re.Pattern[str]]) -> list[Any]:

@@ -25,6 +25,8 @@ def _mark(key: PRNGKeyArray, row: Batch) -> Batch:
 def label_smoothing(*, epsilon: float = 0.1) -> Augmentation:
     """Softens labels and edits nothing: y' = (1 - ε)·y + ε / classes (Szegedy et al. 2016).
 
+    With several labels a row, each is a choice between two: y' = (1 - ε)·y + ε / 2.
+
     >>> batch = augment.Batch.from_ids([[1, 2, 3], [4, 5, 6]], [0, 1], pad_id=0)
     >>> print(augment.label_smoothing(epsilon=0.5)(jax.random.key(0), batch).labels[0])
     [0.75 0.25]
@@ -37,4 +39,5 @@ def label_smoothing(*, epsilon: float = 0.1) -> Augmentation:
 
 
 def _soften(epsilon: float, key: PRNGKeyArray, row: Batch) -> Batch:
-    return _mark(key, row.replace(labels=(1 - epsilon) * row.labels + epsilon / len(row.labels)))
+    choices = 2 if row.multi_label else len(row.labels)
+    return _mark(key, row.replace(labels=(1 - epsilon) * row.labels + epsilon / choices))

@@ -7,7 +7,7 @@ from jaxtyping import PRNGKeyArray
 from ...errors import UserError
 from ..base import Augmentation, any_donor, per_row
 from ..batch import Batch, Mixed, select
-from ..kernels import mix_labels
+from ..labels import mix_labels
 from ..mixup_forward import LAYERS
 from ..options import Static, number, require
 

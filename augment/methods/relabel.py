@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -56,7 +57,8 @@ def relabel(
 
         label = (1 - weight)·label + weight·softmax(logits / temperature)
 
-    The teacher runs without dropout, on the changed rows only, and gets no gradient.
+    With several labels a row, a sigmoid takes the place of the softmax. The teacher runs without
+    dropout, on the changed rows only, and gets no gradient.
 
     >>> batch = augment.Batch.from_ids([[1, 2, 3], [4, 5, 6]], [0, 1], pad_id=0)
     >>> undecided = lambda ids, mask: jax.numpy.zeros((2, 2))  # A stand-in teacher.
@@ -82,7 +84,14 @@ def relabel(
     )
     apply = Partial(_relabel, teacher, number(temperature), number(weight))
     tokenizer = teacher.tokenizer if isinstance(teacher, Teacher) else None
-    return Augmentation(apply, "relabel", keeps_spans=True, lengthens=False, tokenizer=tokenizer)
+    return Augmentation(
+        apply,
+        "relabel",
+        keeps_spans=True,
+        lengthens=False,
+        tokenizer=tokenizer,
+        replaces_labels=isinstance(weight, numbers.Real) and weight == 1,
+    )
 
 
 def _relabel(
@@ -97,7 +106,7 @@ def _relabel(
         raise UserError(
             f"The teacher has {logits.shape[1]} classes, and the batch {batch.labels.shape[1]}."
         )
-    taught = relabelled(batch.labels, logits, temperature, weight)
+    taught = relabelled(batch.labels, logits, temperature, weight, batch.multi_label)
     return batch.replace(labels=jnp.where(batch.changed[:, None], taught, batch.labels))
 
 
@@ -106,5 +115,8 @@ def relabelled(
     logits: Float[ArrayLike, "row class"],
     temperature: float,
     weight: float,
+    multi_label: bool = False,
 ) -> Float[Array, "row class"]:
-    return (1 - weight) * jnp.asarray(labels) + weight * jax.nn.softmax(logits / temperature)
+    scaled = jnp.asarray(logits) / temperature
+    taught = jax.nn.sigmoid(scaled) if multi_label else jax.nn.softmax(scaled)
+    return (1 - weight) * jnp.asarray(labels) + weight * taught

@@ -4,13 +4,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from ...models.packing import Layout
+from ...models.shapes import ClassScores
+from ...models.tasks import MultiLabel, SingleLabel
 from ..base import Augmentation, any_donor, per_row, share_of
 from ..batch import TOKEN_FIELDS, Batch, Role, alike, select
-from ..kernels import mix_labels
+from ..labels import check_mixing_by_length, mix_labels
 from ..lm_inference import in_chunks, own_rows
 from ..options import check_rate, number
 from ..protocols import Layered, check_classifier, segments_of
@@ -37,6 +38,7 @@ def ssmix(*, rate: float = 0.1) -> Augmentation:
 
 
 def _mix(rate: float, key: PRNGKeyArray, row: Batch) -> Batch:
+    check_mixing_by_length("ssmix", row)
     donor, place = row.donor, jnp.arange(len(row.ids))
     assert donor is not None and row.saliency is not None and donor.saliency is not None
     source, possible = place, donor.row != row.row
@@ -92,23 +94,21 @@ def _with_saliency(model: Any, batch: Batch) -> Batch:
 
 def _padded_norms(model: Layered, rows: Batch) -> Float[Array, "row token"]:
     def loss(x: Float[Array, "row token hidden"]) -> Array:
-        return optax.softmax_cross_entropy(model.from_embeddings(x, rows.mask), rows.labels).sum()
+        return _losses(model.from_embeddings(x, rows.mask), rows).sum()
 
     gradient = jax.grad(loss)(model.embed(rows.ids, *segments_of(rows)))
     return jnp.linalg.norm(gradient.astype(jnp.float32), axis=-1)
 
 
 def _packed_norms(model: Any, rows: Batch) -> Float[Array, "row token"]:
-    ids, segments, labels, mask = map(
-        jnp.asarray, (rows.ids, rows.segments, rows.labels, rows.mask)
-    )
+    ids, segments, mask = map(jnp.asarray, (rows.ids, rows.segments, rows.mask))
 
     def norms(chunk: Layout) -> Float[Array, "lane slot 1"]:
         layout, held = own_rows(chunk)
 
         def loss(x: Float[Array, "lane slot hidden"]) -> Array:
             x = model.layers(x, layout) if model.depth else x
-            losses = optax.softmax_cross_entropy(model.classify(model.pool(x, layout)), labels)
+            losses = _losses(model.classify(model.pool(x, layout)), rows)
             return jnp.sum(losses, where=held)
 
         gradient = jax.grad(loss)(model.embed(ids, segments, layout))
@@ -116,6 +116,11 @@ def _packed_norms(model: Any, rows: Batch) -> Float[Array, "row token"]:
 
     slots, first = in_chunks(norms, mask.sum(axis=1), ids.shape[1])
     return slots[first[:, None] + jnp.arange(ids.shape[1]), 0]
+
+
+def _losses(logits: ClassScores, rows: Batch) -> Float[Array, " row"]:
+    task = MultiLabel() if rows.multi_label else SingleLabel()
+    return task.loss(logits, jnp.asarray(rows.labels))
 
 
 def _pieces(row: Batch, text: int) -> Bool[Array, " token"]:

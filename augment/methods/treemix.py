@@ -10,7 +10,9 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from ..base import NO_TAG, Augmentation, any_donor, choose, per_row
 from ..batch import Batch
 from ..kernels import graft, unprotected
+from ..labels import check_mixing_by_length
 from ..options import is_share, number, require
+from ..rules import Labels, refusal
 
 _SLACK = 1e-3  # In words. It keeps the bounds inclusive where 0.3 * 10 is not quite 3.
 
@@ -71,6 +73,8 @@ class _Phrases:
     def kinds(self, row: Batch) -> Int[Array, "text span"]:
         """For each text, a number for each candidate. Equal numbers may be swapped."""
         assert row.spans is not None
+        if self.same_class and row.multi_label:
+            raise refusal("treemix's same_class", Labels.ONE_CLASS)
         start, end, category = jnp.asarray(row.spans).T
         length, words = end - start, row.word_counts[:, None]
         text_end = jnp.cumsum(words, axis=0)
@@ -103,6 +107,7 @@ def _treemix(phrases: _Phrases, key: PRNGKeyArray, row: Batch) -> Batch:
         out = choose(keys[0], swappable)
         return out, choose(keys[1], theirs == own[out]), swappable.any()
 
+    check_mixing_by_length("treemix", row)
     assert row.donor is not None and row.spans is not None and row.donor.spans is not None
     keys = jax.random.split(key, row.text_count)
     out, into, found = jax.vmap(draw)(keys, phrases.kinds(row), phrases.kinds(row.donor))
@@ -137,6 +142,7 @@ def _randmix(max_ratio: float, key: PRNGKeyArray, row: Batch) -> Batch:
         chosen = jax.vmap(choose)(jax.random.split(key, row.text_count), allowed)
         return jnp.stack([chosen, chosen + length[:, 0]], axis=1), allowed.any(axis=1).all()
 
+    check_mixing_by_length("randmix", row)
     assert row.donor is not None
     keys = jax.random.split(key, 3)
     ratios = jax.random.uniform(keys[0], (row.text_count,), maxval=max_ratio)

@@ -21,10 +21,11 @@ from ... import augment, data
 from ...augment import Augmentation, Batch, registry
 from ...augment.base import Function
 from ...configs.schema import AugmentConfig, Config
-from ...data.corpus import as_rows, read_labels
+from ...data.corpus import as_rows
 from ...data.examples import Text
 from ...data.files.frames import label_list
 from ...data.parsing.backends import parse_rows
+from ...data.targets import read_labels
 from ...errors import UserError
 from ...forks import refuse_fork
 from ...models.hf.tokenizer import as_tokenizer

@@ -7,7 +7,8 @@ from jaxtyping import ArrayLike
 from ... import data
 from ...augment.registry import METHODS
 from ...configs.schema import AugmentConfig, Config, GeneratorConfig
-from ...data.corpus import as_rows, read_labels
+from ...data.corpus import as_rows
+from ...data.targets import read_labels
 from ...errors import unknown
 from ...models import ConditionalLM, ContextLM
 from ..generators.language_model import LanguageModelProvider

@@ -139,7 +139,10 @@ def _object_parts(value: Any) -> list[Any]:
     ):
         slots = (name for own in kind.__mro__ for name in vars(own).get("__slots__", ()))
         in_slots = [getattr(value, name, None) for name in slots if not name.startswith("__")]
-        return [kind, *getattr(value, "__dict__", {}).values(), *in_slots]
+        fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+        skipped = {field.name for field in fields if not field.metadata.get("digested", True)}
+        held = (own for name, own in getattr(value, "__dict__", {}).items() if name not in skipped)
+        return [kind, *held, *in_slots]
     name = getattr(value, "__name__", None) if callable(value) else None
     return [kind.__name__, name, *(leaf for leaf in jax.tree.leaves(value) if leaf is not value)]
 
