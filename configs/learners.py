@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from ..data.examples import MULTI_LABEL, SINGLE_LABEL, Schema
+
 
 class LearnerEntry(NamedTuple):
     """A row of the table.
@@ -11,20 +13,19 @@ class LearnerEntry(NamedTuple):
         updates: It makes gradient updates, so it reads `config.train` and writes checkpoints.
         embeds: It embeds whole texts with a pretrained sentence encoder. In a comparison, that is
             `--frozen-model`.
+        offline: It takes all augmentation as text, from `TrainingData.copies`.
+        tasks: Those that it can learn.
     """
 
     module: str
     description: str
     updates: bool
     embeds: bool
-
-    @property
-    def offline(self) -> bool:
-        """Whether it takes all augmentation as text, from `TrainingData.copies`."""
-        return self.embeds or not self.updates
+    offline: bool = True
+    tasks: tuple[str, ...] = (SINGLE_LABEL, MULTI_LABEL)
 
 
-FINETUNE, FROZEN, CONTRASTIVE = "finetune", "frozen", "contrastive"
+FINETUNE, FROZEN, CONTRASTIVE, SIGMOID = "finetune", "frozen", "contrastive", "sigmoid"
 
 LEARNERS = {
     FINETUNE: LearnerEntry(
@@ -32,6 +33,7 @@ LEARNERS = {
         "trains all of the model's weights",
         updates=True,
         embeds=False,
+        offline=False,
     ),
     FROZEN: LearnerEntry(
         "textgraft.trainers.learners.linear_probe",
@@ -44,5 +46,21 @@ LEARNERS = {
         "tunes a sentence encoder to group each class's rows, then fits a logistic regression",
         updates=True,
         embeds=True,
+        tasks=(SINGLE_LABEL,),
+    ),
+    SIGMOID: LearnerEntry(
+        "textgraft.trainers.learners.sigmoid",
+        "for several labels a row, tunes a sentence encoder against the labels' names",
+        updates=True,
+        embeds=True,
+        offline=False,
+        tasks=(MULTI_LABEL,),
     ),
 }
+
+
+def default_learner(schema: Schema) -> str:
+    """The one that `train` uses for rows of this kind."""
+    if not schema.multi_label:
+        return CONTRASTIVE
+    return SIGMOID if schema.texts == 1 else FINETUNE

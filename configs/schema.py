@@ -12,7 +12,7 @@ from ..data.parsing import ParserConfig
 from ..data.parsing.treebank import TreebankConfig
 from ..data.splits import DataConfig
 from ..errors import UserError, unknown
-from .learners import CONTRASTIVE, FINETUNE, LEARNERS
+from .learners import FINETUNE, LEARNERS
 
 BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -60,7 +60,7 @@ class ModelConfig:
         keep_head: `name` is a classifier of the same labels, and its output layer is kept.
         pooling: How a sentence encoder makes a row's vector: by its "own" sentence-transformers
             modules, or as the "mean" of its last states.
-        tuned_layers: How many of the upper layers the contrastive learner tunes.
+        tuned_layers: How many of the upper layers the contrastive or the sigmoid learner tunes.
         add_prompt: Give a sentence encoder the prompt that it needs but does not declare in its
             files, as E5 needs "query: ".
     """
@@ -174,7 +174,7 @@ class GeneratorConfig:
         teacher: For relabel, a finished run's workdir or its model folder. By default a teacher
             is fitted on the training rows, as `launch.py train` would fit it.
         teacher_model: The encoder of such a teacher, in the place of that command's default.
-        teacher_learner: Its learner.
+        teacher_learner: Its learner, likewise.
         teacher_max_length: The tokens that it reads of a row. By default the rows decide.
         calibrate_teacher: Whether it is calibrated, as `train`'s model is, by a second training.
         label_vectors: Whether C-BERT's start in the place of the "segment" vectors, as its authors'
@@ -199,7 +199,7 @@ class GeneratorConfig:
     request: str | None = None
     teacher: str | None = None
     teacher_model: str | None = None
-    teacher_learner: str = CONTRASTIVE
+    teacher_learner: str | None = None
     label_vectors: Literal["segment", "zero"] = "segment"
     teacher_max_length: int | None = None
     calibrate_teacher: bool = True
@@ -219,9 +219,9 @@ class GeneratorConfig:
             )
         if {"model", "messages", "stream"} & self.request_parameters.keys():
             raise UserError("generator.request cannot set the model, the messages or streaming.")
-        if self.teacher_learner not in LEARNERS:
+        if self.teacher_learner and self.teacher_learner not in LEARNERS:
             raise unknown("learner", self.teacher_learner, LEARNERS)
-        if self.teacher and (self.teacher_model or self.teacher_learner != CONTRASTIVE):
+        if self.teacher and (self.teacher_model or self.teacher_learner):
             raise UserError(
                 "generator.teacher names a finished teacher, so its model and learner are fixed."
             )
@@ -309,20 +309,21 @@ class ValidationConfig:
     Attributes:
         folds: With no dev rows, score by cross-validation over so many folds. With 1, a third of
             the rows is held out, once. The final model is trained on all rows either way.
-        calibrate: Scale the logits to fit the dev rows or the folds.
+        calibrate: Scale the logits to fit the dev rows or the folds. With several labels a row,
+            choose their thresholds there too.
         report: Record an interval, each class's confusions and the labels that look wrong. Dev
             and test rows that are training rows too are then left out of the scores.
         selection_share: The share of the dev rows that chooses among checkpoints or penalties.
             Below 1, the dev score is taken on the others, which have chosen nothing.
-        metric: What it chooses by: "accuracy", "macro_f1", "matthews", or one that is given from
-            Python.
+        metric: What it chooses by: "accuracy" (the default), "macro_f1", "matthews", or one that is
+            given from Python. With several labels a row, the default is "micro_f1".
     """
 
     folds: int = 0
     calibrate: bool = True
     report: bool = False
     selection_share: float = 1.0
-    metric: str = "accuracy"
+    metric: str | None = None
 
     def __post_init__(self) -> None:
         _check("at least 0", self, "validation.", "folds")

@@ -15,7 +15,7 @@ from .. import augment, data, hosts
 from ..augment import Augmentation, registry
 from ..augment.batch import TOKEN_FIELDS, Batch, select
 from ..augment.registry import MethodCall
-from ..configs.learners import LEARNERS
+from ..configs.learners import LEARNERS, default_learner
 from ..configs.schema import Config
 from ..data.examples import Text
 from ..data.parsing.backends import parser_version
@@ -57,6 +57,8 @@ class Chain:
         self.config, self.teacher, self.judge, self.hooks = config, teacher, judge, hooks
         self.task = hooks.task(rows.schema, config.validation.metric)
         self.calls = calls = registry.calls(config.augment.method, config.augment.options)
+        _check_task(config, rows, teacher)
+        registry.check_task(calls, rows.schema.task_name)
         self._text_only = LEARNERS[config.learner].offline
         self._steps = config.train.updates(rows_in_an_epoch(config, rows))
         forget_stale_traces([call.method.function for call in calls if call.method.is_own])
@@ -191,7 +193,33 @@ class Chain:
             )
         if (model := self.config.model.name) in WORD_CLASSIFIERS and any(in_step.mixes_at):
             raise UserError(f"{model} has no hidden layers to mix rows at. Use embedmix.")
+        if LEARNERS[self.config.learner].embeds and (
+            in_step.needs_saliency or not in_step.yields_text
+        ):
+            raise UserError(
+                f"{in_step.name} reaches into the classifier's layers, and the "
+                f"{self.config.learner} learner gives it only tokens. Use --learner finetune."
+            )
         return in_step
+
+
+def _check_task(config: Config, rows: data.Examples, teacher: TeacherProvider | None) -> None:
+    several = rows.schema.multi_label
+    if rows.schema.task_name not in LEARNERS[config.learner].tasks:
+        raise UserError(
+            f"These rows have {'several labels' if several else 'one label'} each, which the "
+            f"{config.learner} learner cannot learn. Use --learner {default_learner(rows.schema)}."
+        )
+    if several and config.class_weights:
+        raise UserError(
+            "Class weights are for one label a row. With several, a rare label gets a threshold of "
+            "its own instead. Leave out --class-weights."
+        )
+    if several and rows.unlabelled and (not teacher or LEARNERS[config.learner].offline):
+        raise UserError(
+            "With several labels a row, only a student learns from unlabelled rows, which its "
+            "teacher labels. Leave them out, or give --student NAME."
+        )
 
 
 def edits_text(calls: Sequence[MethodCall]) -> bool:
@@ -206,7 +234,8 @@ def _with_unlabelled(rows: data.Examples) -> data.Examples:
     """The labelled rows and then the unlabelled ones, in which every class is equally likely."""
     unknown = np.full((len(rows.unlabelled), len(rows.classes)), 1 / len(rows.classes), np.float32)
     labels = np.vstack([rows.probabilities, unknown])
-    return data.Examples.of([*rows.texts, *rows.unlabelled], labels, rows.classes)
+    texts = [*rows.texts, *rows.unlabelled]
+    return data.Examples.of(texts, labels, rows.classes, rows.schema.task_name)
 
 
 def _take_copy(key: PRNGKeyArray, row: Batch) -> Batch:

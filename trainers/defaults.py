@@ -10,10 +10,11 @@ from collections.abc import Mapping
 
 from .. import data
 from ..augment import registry
-from ..configs.learners import CONTRASTIVE, FINETUNE, LEARNERS
+from ..configs.learners import CONTRASTIVE, FINETUNE, LEARNERS, default_learner
 from ..configs.overrides import override, with_settings
 from ..configs.schema import FROZEN_COPIES, MPNET, MULTILINGUAL, Config, ModelConfig, TrainConfig
 from ..data import DataConfig
+from ..data.examples import Schema
 from ..data.files.label_names import as_sentence
 from ..data.parsing.language import is_foreign
 from ..data.splits import read_dataset, sample_splits
@@ -38,6 +39,7 @@ _STUDENT_FILLING = {
 
 def resolve(rows: data.Examples, given: Settings) -> Config:
     """The settings that are `given`, and for the others those that suit `rows`."""
+    given = _for_task(rows.schema, given) | dict(given)
     config = _without_rows(given)
     rows = usable_rows(rows, config.data)
     if "model.name" not in given and is_foreign(rows.texts):
@@ -49,7 +51,7 @@ def resolve(rows: data.Examples, given: Settings) -> Config:
         chosen["train.steps"] = None
     config = override(config, {**chosen, **given})
     if "model.max_length" not in given:
-        lengths = length_settings(config, [*rows.texts, *rows.unlabelled])
+        lengths = length_settings(config, [*rows.texts, *rows.unlabelled], rows.schema.multi_label)
         config = override(config, {**lengths, **given})
     return override(config, {"generator.copies": _copies(config, rows), **given})
 
@@ -110,13 +112,24 @@ def check_label_names(config: Config, source: str) -> None:
     if not _has_sentence_encoder(config):
         raise UserError(
             f"The {config.learner} learner cannot use the label names in {source}. "
-            "Leave them out, or use the frozen or the contrastive learner."
+            "Leave them out, or use the default learner or the frozen one."
         )
 
 
 def copies_for_epochs(train: TrainConfig, rows: int) -> int:
     """One for each pass over the rows, up to a limit."""
     return min(math.ceil(train.updates(rows) * train.batch_size / rows), _MOST_COPIES)
+
+
+def _for_task(schema: Schema, given: Settings) -> dict[str, object]:
+    """The learner; and with several labels a row, the one method that is known to help."""
+    learner = str(given.get("learner", default_learner(schema)))
+    chosen: dict[str, object] = {"learner": learner}
+    if schema.multi_label:
+        config = _without_rows({**chosen, **given})
+        chosen["augment.method"] = "none" if LEARNERS[learner].offline else "concat"
+        chosen["data.use_unlabelled"] = config.augment.has_teacher and learner == FINETUNE
+    return chosen
 
 
 def _without_rows(given: Settings) -> Config:

@@ -27,6 +27,7 @@ def describe_run(splits: data.Splits, chain: Chain) -> Run:
         config,
         model=dataclasses.replace(config.model, dtype=config.model.precision),
         augment=dataclasses.replace(config.augment, options=dict(chain.calls)),
+        validation=dataclasses.replace(config.validation, metric=chain.task.main_metric),
     )
     run = Run.of(
         "classifier",
@@ -39,6 +40,7 @@ def describe_run(splits: data.Splits, chain: Chain) -> Run:
         **chain.identity,
     )
     run.defaults["config"]["augment"]["options"] = dict(registry.calls(config.augment.method, {}))
+    run.defaults["config"]["validation"]["metric"] = splits.train.schema.task.main_metric
     return run
 
 
@@ -75,7 +77,8 @@ def _harmless_keys(chain: Chain) -> list[str]:
     """The settings that may change between the starts of one run."""
     learner = LEARNERS[chain.config.learner]
     keys = ["augment.show", "train.checkpoint_every", "generator.max_requests"]
-    keys += ["generator.label_vectors"]  # Where it matters, the generator's identity tells it.
+    # Where these matter, the generator's or the teacher's identity tells them.
+    keys += ["generator.label_vectors", "generator.teacher_learner"]
     if not learner.embeds:
         keys += ["model.pooling", "model.add_prompt"]
     if not (learner.embeds and learner.updates):

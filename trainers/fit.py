@@ -16,7 +16,7 @@ from ..data.files.provenance import originals
 from ..errors import UserError
 from ..models.word_level.classifiers import WORD_CLASSIFIERS
 from .chain import Chain
-from .evaluation.calibration import cross_calibrated, fit_temperature
+from .evaluation.calibration import calibrate, cross_calibrated
 from .evaluation.cross_validation import HeldOut, cross_validate
 from .generators.budget import request_budget
 from .learners.base import Fit, Model, find_learner, pretrained_encoder
@@ -37,7 +37,7 @@ class Fitted(NamedTuple):
     Attributes:
         model: It is calibrated, if any rows were held out.
         training: The learner's account of the fit to all rows.
-        held: No row's logits in it are scaled by a temperature that the row helped to fit.
+        held: No row in it is scored under a calibration that the row helped to fit.
         copies: Those that were made offline, rejected ones too.
     """
 
@@ -102,15 +102,16 @@ def fit(
     elif settings.folds:
         held = _cross_validated(chain, rows, store)
     if held and settings.calibrate:
-        model = model.tempered(fit_temperature(held.logits, held.rows))
-        held = held._replace(logits=cross_calibrated(held.logits, held.rows))
+        model = model.calibrated(calibrate(held.logits, held.rows))
+        held = cross_calibrated(held)
     return Fitted(model, training, held, copies)
 
 
 def held_out(rows: data.Examples, model: Predictor, chain: Chain) -> HeldOut:
     """The model's logits for rows that it has not seen, and for a report its teacher's too."""
-    asked = _to_score(model, chain)
-    return HeldOut(rows, **{name: own.logits(rows.texts) for name, own in asked.items()})
+    found = {name: own.logits(rows.texts) for name, own in _to_score(model, chain).items()}
+    logits = found["logits"]
+    return HeldOut(rows, logits, found.get("teacher"), answers=model.schema.task.decide(logits))
 
 
 def _to_score(model: Predictor, chain: Chain) -> dict[str, Predictor]:

@@ -21,7 +21,9 @@ from .chain import Chain, edits_text
 from .defaults import copies_for_epochs
 from .generators.digests import rows_digest
 from .generators.providers import Providers
-from .learners.base import TrainingData
+from .learners.base import TrainingData, pretrained_encoder
+from .learners.embedding import frozen_embedder
+from .learners.label_names import usable_names, with_names_as_rows
 from .loop.evaluation import warn_of_cuts
 from .loop.loader import Loader, SemiSupervisedLoader
 from .offline.copy import Copy
@@ -33,6 +35,12 @@ log = logging.getLogger(__name__)
 def prepare(rows: data.Examples, chain: Chain, *, shared_programs: bool = False) -> TrainingData:
     """With `shared_programs`, batches get a width that other runs' rows are likely to have too."""
     config, pool = chain.config, _taught(chain, len(rows))
+    learner, names = LEARNERS[config.learner], None
+    if learner.embeds:
+        untuned = frozen_embedder(pretrained_encoder(config.model), config.model.max_length)
+        names = usable_names(rows, untuned)
+    if names and not learner.offline:
+        pool = with_names_as_rows(pool, names)
     copies = _offline_copies(chain, pool) if chain.offline else []
     training = TrainingData(
         rows,
@@ -42,17 +50,20 @@ def prepare(rows: data.Examples, chain: Chain, *, shared_programs: bool = False)
         config.augment.gamma,
         config.augment.originals,
         _balancing_weights(rows) if config.class_weights else None,
+        names,
     )
-    if LEARNERS[config.learner].offline:
+    if learner.offline:
         return training
 
     texts = [*pool.texts, *(copy.texts for copy in copies)]
-    labels = np.array([*pool.probabilities, *(copy.labels for copy in copies)])
+    labels = np.array([*pool.probabilities, *(copy.labels for copy in copies)], np.float32)
     tokenizer = chain.tokenizer or data.word_tokenizer(text for row in texts for text in row)
     augmentation = chain.in_step(_providers(chain, pool), tokenizer, texts)
     parses = parse_examples(pool, config.parser) if augmentation.needs_spans else None
-    limit, raw = config.model.max_length, config.augment.raw
-    corpus = data.encode(texts, labels, tokenizer, parses=parses, max_length=limit, raw=raw)
+    limit, raw, several = config.model.max_length, config.augment.raw, rows.schema.multi_label
+    corpus = data.encode(
+        texts, labels, tokenizer, parses=parses, max_length=limit, raw=raw, multi_label=several
+    )
     warn_of_cuts("training", [row.cut for row in corpus.rows], limit)
     corpus = corpus.narrowed(2 if augmentation.lengthens else 1)
     if shared_programs:
@@ -89,7 +100,7 @@ def _taught(chain: Chain, labelled: int) -> data.Examples:
     options = next(call.options for call in chain.calls if call.method.relabels)
     logits = teacher.logits(pool.texts[labelled:]) / options["temperature"]
     labels = np.vstack([pool.probabilities[:labelled], teacher.schema.task.probabilities(logits)])
-    return dataclasses.replace(pool, labels=labels.argmax(axis=1), soft=labels)
+    return data.Examples.of(pool.texts, labels, pool.classes, pool.schema.task_name)
 
 
 def _providers(chain: Chain, pool: data.Examples) -> Providers:

@@ -75,6 +75,12 @@ class TeacherProvider(Provider):
     def logits(self, rows: Sequence[Text]) -> Logits:
         return self.model.logits(rows)[:, self.columns]
 
+    def decide(self, logits: Logits) -> np.ndarray:
+        """Its answers for those `logits`, by its own thresholds if it has any."""
+        own = self.model.schema.thresholds
+        thresholds = tuple(own[column] for column in self.columns) if own else ()
+        return dataclasses.replace(self.schema, thresholds=thresholds).task.decide(logits)
+
     def on_tokens(self) -> Teacher:
         if (network := self.model.on_tokens()) is None:
             raise UserError(
@@ -122,6 +128,12 @@ def find_teacher(
             f"The teacher {generator.teacher} reads {teacher.schema.texts} text(s) a row, and "
             f"these rows have {rows.schema.texts}."
         )
+    if teacher.schema.multi_label != rows.schema.multi_label:
+        theirs = "several labels" if teacher.schema.multi_label else "one label"
+        raise UserError(
+            f"The teacher {generator.teacher} was trained with {theirs} a row, and these rows are "
+            "of the other kind."
+        )
     return teacher
 
 
@@ -139,7 +151,7 @@ def _fitted(
     role: str, own: Settings, run: Config, rows: data.Examples, seed: int, fit: FitModel
 ) -> TeacherProvider:
     """What `launch.py train` would fit to the rows. Of its `own` settings, None means unset."""
-    if len(np.unique(rows.labels)) < 2:
+    if np.count_nonzero(rows.sizes) < 2:
         raise UserError(f"To fit a {role}, there must be rows of two or more labels.")
     given = {
         **own,
@@ -196,7 +208,7 @@ def _stored(workdir: str, classes: Sequence[str] | None) -> TeacherProvider:
         )
     return TeacherProvider(
         name=workdir,
-        schema=dataclasses.replace(schema, classes=classes),
+        schema=dataclasses.replace(schema, classes=classes, thresholds=()),
         identity={"need": TEACHER, "model": files, "checksum": saved.checksum},
         get_model=lambda: saved.model,
         columns=tuple(theirs[label_key(name)] for name in classes),

@@ -81,6 +81,12 @@ class Pretrained:
         return dataclasses.replace(modules, prompt=e5_prompt(self.name, self.config, norm))
 
     @property
+    def prompt_ids(self) -> tuple[int, ...]:
+        """The tokens that go before a text's own, where `modules.reads_tokens`."""
+        (prompt,) = self.tokenizer.encode([self.modules.prompt.removesuffix(" ")])
+        return tuple(prompt.ids)
+
+    @property
     def modules_digest(self) -> str:
         """A hash of all that decides its sentence vectors, but for the limit on a text's length."""
         files = [model_digest(self.name), tokenizer_digest(self.name)]

@@ -18,7 +18,12 @@ from .sentence_modules import write_modules
 
 
 def save_classifier(
-    folder: Path, model: Classifier, base: Pretrained, classes: Sequence[str], max_length: int
+    folder: Path,
+    model: Classifier,
+    base: Pretrained,
+    classes: Sequence[str],
+    max_length: int,
+    multi_label: bool = False,
 ) -> None:
     """Saves `model` with the config and tokenizer of `base`, the checkpoint that it began as."""
     _save_weights(folder, model, base)
@@ -27,7 +32,7 @@ def save_classifier(
         base,
         architectures=[f"{base.family.class_prefix}ForSequenceClassification"],
         dtype="float32",
-        problem_type="single_label_classification",
+        problem_type="multi_label_classification" if multi_label else "single_label_classification",
         id2label=dict(enumerate(classes)),
         label2id={name: number for number, name in enumerate(classes)},
     )

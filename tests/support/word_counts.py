@@ -23,8 +23,8 @@ class WordCounts:
     def logits(self, rows):
         return self.scale * self.vectors(rows)
 
-    def tempered(self, temperature):
-        return WordCounts(self.counts, self.schema, self.scale / temperature)
+    def calibrated(self, calibration):
+        return WordCounts(self.counts, self.schema, self.scale / calibration.temperature)
 
     def on_tokens(self):
         return None

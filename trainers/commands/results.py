@@ -11,10 +11,10 @@ from ...configs.learners import FROZEN
 from ...configs.schema import AugmentConfig, GeneratorConfig, ValidationConfig
 from ...data.duplicates import near_duplicates, repeats
 from ...data.files.provenance import originals
-from ...models.tasks import Logits
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ..chain import Chain
 from ..defaults import usable_rows
+from ..evaluation.calibration import cross_calibrated
 from ..evaluation.cross_validation import HeldOut, cross_validate
 from ..evaluation.label_errors import conflicting_labels, suspect_labels, unknown_text
 from ..evaluation.metrics import detailed_scores, scores, scores_without
@@ -66,6 +66,8 @@ def train_and_score(
             results["unknown_text"] = unknown_text(chain.tokenizer, rows)
     if training.label_names is not None:
         results["train"]["label_names"] = training.label_names
+    if thresholds := model.schema.thresholds:
+        results["thresholds"] = dict(zip(rows.classes, thresholds, strict=True))
     if rows.unlabelled:
         results["train"]["unlabelled_rows"] = len(rows.unlabelled)
     if synthetic := training.progress.counts.get("synthetic_rows"):
@@ -75,6 +77,7 @@ def train_and_score(
         "seconds": {"preparing": training.preparing, "training": training.progress.seconds},
         "copies": count_copies(copies),
         "devices": str(training.devices),
+        "task": rows.schema.task_name,
         "classes": rows.classes,
         "model_checksum": checksum,
     }
@@ -84,7 +87,7 @@ def _scores(
     held: HeldOut, train: data.Examples, chain: Chain, is_own_split: bool
 ) -> dict[str, Any]:
     """A split that we did not cut ourselves is also scored without the rows that are too easy."""
-    found = chain.task.metrics(held.logits, held.rows.probabilities)
+    found = chain.task.metrics(held.logits, held.rows.probabilities, held.answers)
     if not chain.config.validation.report:
         return found | scores_without("repeats", held, repeats(held.rows.texts, train.texts))
     if not is_own_split:
@@ -98,7 +101,8 @@ def _scores(
 def _frozen_folds(chain: Chain, rows: data.Examples) -> HeldOut | None:
     """A quick opinion on every training row, from the encoder or a fitted teacher's, frozen."""
     config = chain.teacher.config if chain.teacher and chain.teacher.config else chain.config
-    if config.model.name in WORD_CLASSIFIERS:
+    # Among several labels, a frozen encoder is too often wrong to doubt the user's.
+    if config.model.name in WORD_CLASSIFIERS or rows.schema.multi_label:
         return None
     frozen = dataclasses.replace(
         config,
@@ -129,17 +133,21 @@ def _beside_teacher(
         size = model_bytes(workdir / "teacher")
     texts = [*rows.texts, *rows.unlabelled, *(held.rows.texts if held else ())][:_TIMED_ROWS]
 
-    def described(name: str, model: Model, size: int, logits: Logits | None) -> dict[str, Any]:
+    def described(name: str, model: Model, size: int, own: HeldOut | None) -> dict[str, Any]:
         model.logits(texts)  # Compiles.
         # A space makes each text new to an encoder that remembers its vectors.
         began, spaced = time.monotonic(), [tuple(f"{text} " for text in row) for row in texts]
         model.logits(spaced)
         speed = len(texts) / (time.monotonic() - began)
-        scored = scores(HeldOut(held.rows, logits)) if held and logits is not None else {}
+        scored = scores(own) if own else {}
         return {"name": name, "bytes": size, "rows_per_second": speed, **scored}
 
-    theirs, own = (held.teacher, held.logits) if held else (None, None)
+    name, theirs = chain.config.model.name, None
+    if held and held.teacher is not None:
+        theirs = HeldOut(held.rows, held.teacher, answers=teacher.decide(held.teacher))
+        if teacher.config and held.groups is not None:  # These rows chose that one's thresholds.
+            theirs = cross_calibrated(theirs) if rows.schema.multi_label else theirs
     return {
         "teacher": described(teacher.name, teacher.model, size or teacher.stored_bytes, theirs),
-        "student": described(chain.config.model.name, student, model_bytes(workdir / "model"), own),
+        "student": described(name, student, model_bytes(workdir / "model"), held),
     }

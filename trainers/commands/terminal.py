@@ -6,18 +6,20 @@ from typing import Any
 from tabulate import tabulate
 
 from ...configs.schema import MULTILINGUAL
+from ...data.examples import MULTI_LABEL
 from ...errors import printable
 from ..offline.diff import shortened
 
 _CLASSES, _CONFUSIONS, _SUSPECTS = 5, 3, 10
 _NOTABLE = 0.1  # The share of rows with unknown tokens from which the report tells of them.
+_MAIN_METRICS = {"accuracy": "accuracy", "micro_f1": "micro F1"}
 
 
 def terminal_report(results: Mapping[str, Any]) -> str:
     """From what results.json holds."""
     split = "test" if "test" in results else "dev"
     parts = [_training(results)]
-    if "accuracy" in (scores := results[split]):
+    if main_metric(scores := results[split]):
         parts += [describe_scores(scores, _scored_on(results, split))]
     else:
         parts += ["No rows were held out, so there is no score. To get one, give --test FILE."]
@@ -30,9 +32,9 @@ def terminal_report(results: Mapping[str, Any]) -> str:
 def benchmark_scores(results: Mapping[str, Any]) -> Iterator[str]:
     """The lines that a config's run ends with."""
     for split in ("dev", "test"):
-        if "accuracy" in (scores := results.get(split, {})):
-            line = f"{split} accuracy: {scores['accuracy']:.2%} of {scores['rows']} rows"
-            if (metric := _selecting_metric(results)) != "accuracy":
+        if main := main_metric(scores := results.get(split, {})):
+            line = f"{split} {_MAIN_METRICS[main]}: {scores[main]:.2%} of {scores['rows']} rows"
+            if (metric := _selecting_metric(results)) != main:
                 line += f"; {metric}: {scores[metric]:.2%}"
             yield (
                 f"{line}, which chose the model" if split == "dev" and _dev_chose(results) else line
@@ -43,41 +45,70 @@ def benchmark_scores(results: Mapping[str, Any]) -> Iterator[str]:
             yield f"{split} F1: {scores.get('all', scores)['f1']:.2%}"
 
 
+def main_metric(scores: Mapping[str, Any]) -> str | None:
+    """That of the task which these scores are of. None if nothing was scored."""
+    return next((name for name in _MAIN_METRICS if name in scores), None)
+
+
 def describe_scores(scores: Mapping[str, Any], rows: str) -> str:
     """`scores` were taken on the `rows` that this phrase names."""
+    several = "micro_f1" in scores
+    title, main = ("Micro F1", "micro_f1") if several else ("Accuracy", "accuracy")
+    lines = [f"{title}: {_with_interval(scores, main, 'interval')} on {scores['rows']} {rows}."]
     if "interval" not in scores:
-        return f"Accuracy: {scores['accuracy']:.1%} on {scores['rows']} {rows}."
-    low, high = scores["interval"]
-    lines = [
-        f"Accuracy: {scores['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) on "
-        f"{scores['rows']} {rows}.",
-        f"Macro F1: {scores['macro_f1']:.1%}. "
-        f"Calibration error: {scores['calibration_error']:.1%}.",
-    ]
+        return lines[0]
+    lines += [f"Macro F1: {_with_interval(scores, 'macro_f1', 'macro_f1_interval')}."]
+    if several:
+        lines[-1] += f" Mean average precision: {scores['mean_average_precision']:.1%}."
+        lines += [f"{scores['exact_match']:.1%} of the rows got exactly their labels."]
+    else:
+        lines[-1] += f" Calibration error: {scores['calibration_error']:.1%}."
     if (distinct := scores.get("distinct_rows", scores["rows"])) < scores["rows"]:
         lines += [f"Some rows nearly repeat others, so the interval is that of {distinct} rows."]
     if new := scores.get("without_near_duplicates"):
         lines += [_without(scores, new, "are near-duplicates of training rows")]
-    erring = [item for item in scores["classes"].items() if item[1]["taken_for"]]
+    weakest = _weakest_labels if several else _weakest_classes
+    return "\n".join([*lines, *weakest(scores["classes"])])
+
+
+def _with_interval(scores: Mapping[str, Any], metric: str, interval: str) -> str:
+    if interval not in scores:
+        return f"{scores[metric]:.1%}"
+    low, high = scores[interval]
+    return f"{scores[metric]:.1%} (95% interval {low:.1%} to {high:.1%})"
+
+
+def _weakest_classes(classes: Mapping[str, Any]) -> Iterator[str]:
+    erring = [item for item in classes.items() if item[1]["taken_for"]]
     weakest = [
         [name, f"{own['recall']:.0%}", own["rows"], _confusions(own["taken_for"])]
         for name, own in sorted(erring, key=lambda item: item[1]["recall"])[:_CLASSES]
     ]
     if weakest:
-        lines += [
-            "",
-            "The weakest classes:",
-            _table(weakest, "class", "recall", "rows", "taken for"),
-        ]
-    return "\n".join(lines)
+        yield f"\nThe weakest classes:\n{_table(weakest, 'class', 'recall', 'rows', 'taken for')}"
+
+
+def _weakest_labels(labels: Mapping[str, Any]) -> Iterator[str]:
+    """Among those that are equally weak, the ones with the most errors come first."""
+    order = {
+        name: (own["f1"], -own["missed"] - own["wrongly_given"]) for name, own in labels.items()
+    }
+    weakest = [
+        [name, f"{own['f1']:.0%}", own["rows"], own["missed"], own["wrongly_given"]]
+        for name in sorted(order, key=order.__getitem__)[:_CLASSES]
+        if (own := labels[name])["f1"] < 1
+    ]
+    if weakest:
+        table = _table(weakest, "label", "F1", "rows", "missed", "wrongly given")
+        yield f"\nThe weakest labels:\n{table}"
 
 
 def _without(scores: Mapping[str, Any], new: Mapping[str, Any], what: str) -> str:
-    if not new["rows"]:
+    if not (main := main_metric(new)):
         return f"All of these rows {what}, so this is no score on new rows."
     return (
         f"{scores['rows'] - new['rows']} of these rows {what}. On the other {new['rows']}, the "
-        f"accuracy is {new['accuracy']:.1%}."
+        f"{_MAIN_METRICS[main]} is {new[main]:.1%}."
     )
 
 
@@ -87,12 +118,14 @@ def _selecting_metric(results: Mapping[str, Any]) -> str:
 
 def _dev_chose(results: Mapping[str, Any]) -> bool:
     share = results["config"].get("validation", {}).get("selection_share", 1)
-    return share == 1 and sum("accuracy" in dev for dev in results["history"]) > 1
+    return share == 1 and sum(bool(main_metric(dev)) for dev in results["history"]) > 1
 
 
 def _training(results: Mapping[str, Any]) -> str:
     train, classes = results["train"], len(results["classes"])
     text = f"Trained on {train['rows']} labelled rows of {classes} classes"
+    if results.get("task") == MULTI_LABEL:
+        text = f"Trained on {train['rows']} rows, each with any number of {classes} labels"
     text += (
         f", and {train['unlabelled_rows']} unlabelled rows." if "unlabelled_rows" in train else "."
     )
@@ -103,17 +136,18 @@ def _training(results: Mapping[str, Any]) -> str:
 
 
 def _beside_teacher(results: Mapping[str, Any]) -> str:
+    main = "micro_f1" if results.get("task") == MULTI_LABEL else "accuracy"
     rows = [
         [
             role,
             own["name"],
-            f"{own['accuracy']:.1%}" if "accuracy" in own else "-",
+            f"{own[main]:.1%}" if main in own else "-",
             f"{own['bytes'] / 1e6:,.1f} MB",
             f"{own['rows_per_second']:,.0f}",
         ]
         for role, own in ((role, results[role]) for role in ("teacher", "student"))
     ]
-    return _table(rows, "", "model", "accuracy", "size", "rows a second")
+    return _table(rows, "", "model", _MAIN_METRICS[main], "size", "rows a second")
 
 
 def _scored_on(results: Mapping[str, Any], split: str) -> str:

@@ -1,16 +1,49 @@
-"""Temperature scaling (Guo et al. 2017), so that a classifier is as sure as it is right."""
+"""Scales a classifier's logits to fit held-out rows, so that it is as sure as it is right."""
+
+import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 import scipy.optimize
 import scipy.special
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
-from ...data.examples import Examples
-from ...models.tasks import Logits
+from ...data.examples import Examples, Schema
+from ...models.tasks import Labels, Logits
+from .cross_validation import HeldOut
+from .thresholds import choose_thresholds
 
 _SPREAD = 1.0  # Of the prior on a temperature's logarithm.
+_OFFSET_SPREAD = 1.0
 _PARTS = 10
 _BINS = 10
+
+
+class Calibration(NamedTuple):
+    """A model's logits become logits / temperature + offset.
+
+    With one label a row, only the temperature matters.
+    """
+
+    temperature: float
+    offset: float = 0.0
+    thresholds: tuple[float, ...] = ()
+
+    def scaled(self, logits: Logits) -> Logits:
+        return logits / self.temperature + self.offset
+
+    def recorded_in(self, schema: Schema) -> Schema:
+        return dataclasses.replace(schema, thresholds=self.thresholds)
+
+
+def calibrate(logits: Logits, rows: Examples) -> Calibration:
+    """Temperature scaling (Guo et al. 2017); or for several labels, Platt's, and thresholds."""
+    if not rows.schema.multi_label:
+        return Calibration(fit_temperature(logits, rows))
+    truth = rows.probabilities[:, : logits.shape[1]]
+    scaling = _fit_sigmoid(logits, truth, rows.weights)
+    thresholds = choose_thresholds(scaling.scaled(logits), truth, rows.weights)
+    return scaling._replace(thresholds=tuple(thresholds.tolist()))
 
 
 def fit_temperature(logits: Logits, rows: Examples, *, smoothed: bool = True) -> float:
@@ -32,13 +65,32 @@ def fit_temperature(logits: Logits, rows: Examples, *, smoothed: bool = True) ->
     return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-4, 4)).x))
 
 
-def cross_calibrated(logits: Logits, rows: Examples) -> Logits:
-    """Each row's logits over a temperature that was fitted on other rows, for scoring."""
-    parts, tempered = np.arange(len(logits)) % _PARTS, logits.astype(np.float32)
+def _fit_sigmoid(logits: Logits, truth: Labels, weights: Float[np.ndarray, " row"]) -> Calibration:
+    """One temperature and one offset for all labels, with priors around 1 and 0."""
+    spreads = np.array([_SPREAD, _OFFSET_SPREAD])
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        tempered = logits / np.exp(point[0])
+        scaled = tempered + point[1]
+        value = weights @ np.sum(np.logaddexp(0, scaled) - truth * scaled, axis=1)
+        errors = weights[:, None] * (scipy.special.expit(scaled) - truth)
+        slope = np.array([-np.sum(errors * tempered), errors.sum()])
+        return value + np.sum((point / spreads) ** 2) / 2, slope + point / spreads**2
+
+    found = scipy.optimize.minimize(loss, np.zeros(2), jac=True, bounds=[(-4, 4), (None, None)]).x
+    return Calibration(float(np.exp(found[0])), float(found[1]))
+
+
+def cross_calibrated(held: HeldOut) -> HeldOut:
+    """Each row's logits and answer under a calibration that was fitted on other rows."""
+    rows, parts = held.rows, np.arange(len(held.rows)) % _PARTS
+    logits, answers = held.logits.astype(np.float32), held.guesses.copy()
     for part in np.unique(parts):
         own = parts == part
-        tempered[own] /= fit_temperature(logits[~own], rows.select(np.flatnonzero(~own)))
-    return tempered
+        calibration = calibrate(held.logits[~own], rows.select(np.flatnonzero(~own)))
+        logits[own] = calibration.scaled(logits[own])
+        answers[own] = calibration.recorded_in(rows.schema).task.decide(logits[own])
+    return held._replace(logits=logits, answers=answers)
 
 
 def calibration_error(logits: Logits, truth: Int[np.ndarray, " row"]) -> float:

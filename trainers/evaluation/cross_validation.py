@@ -57,16 +57,19 @@ def cross_validate(
 ) -> HeldOut | None:
     """Scores the originals of `everything` that are `scorable`. None if there are too few.
 
-    With one fold, a third of the rows is held out. A class's only row never is. Each fold's logits
-    are kept in `workdir`, so that a resumed run does not train it again.
+    With one fold, a third of the rows is held out. With one label a row, a class's only row never
+    is. Each fold's logits are kept in `workdir`, so that a resumed run does not train it again.
     """
     rows, duplicates = originals(everything), config.data.duplicates
     if not rows:
         return None
     groups, rng = duplicate_groups(rows, duplicates), np.random.default_rng(config.seed)
     dealt = sampling.deal_folds(rows, groups, folds if folds > 1 else _HOLD_OUT_ONE_IN, rng)
-    alone = sampling.distinct_sizes(rows, groups)[rows.labels[groups]] < 2
-    dealt[alone | (dealt >= folds)] = _NEVER_HELD_OUT
+    dealt[dealt >= folds] = _NEVER_HELD_OUT
+    if not rows.schema.multi_label:
+        dealt[sampling.distinct_sizes(rows, groups)[rows.labels[groups]] < 2] = _NEVER_HELD_OUT
+    elif len(np.unique(groups)) < 2:
+        return None
     scored = (dealt != _NEVER_HELD_OUT) & scorable
     if not scored.any():
         return None

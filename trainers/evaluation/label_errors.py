@@ -1,7 +1,8 @@
 """The training rows that a user should look at again: doubtful labels, and unreadable text."""
 
 import collections
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from ... import data
 from ...data.duplicates import repeat_groups
 from ...data.examples import Text
 from ...data.files.provenance import originals
-from .calibration import fit_temperature
+from .calibration import calibrate, fit_temperature
 from .cross_validation import HeldOut
 
 # A row's label is in doubt if another class is so likely, and its own so unlikely.
@@ -51,27 +52,51 @@ def conflicting_labels(rows: data.Examples) -> list[dict[str, Any]]:
         {
             "rows": (rows.positions[own] + 1).tolist(),
             "text": rows.texts[own[0]],
-            "labels": [rows.classes[label] for label in rows.labels[own]],
+            "labels": [_named(rows, row) for row in own],
         }
         for own in members.values()
-        if len(own) > 1 and len(set(rows.labels[own])) > 1
+        if len(own) > 1 and np.any(rows.labels[own] != rows.labels[own[0]])
     ]
 
 
 def suspect_labels(held: HeldOut) -> list[dict[str, Any]]:
-    """The training rows that a classifier which never saw them surely puts in another class."""
+    """The training rows that a classifier which never saw them surely labels otherwise."""
+    find = _doubted_sets if held.rows.schema.multi_label else _doubted_classes
+    return [
+        {
+            "row": int(held.rows.positions[row]) + 1,
+            "text": held.rows.texts[row],
+            "label": _named(held.rows, row),
+            "prediction": prediction,
+            "confidence": float(confidence),
+        }
+        for row, prediction, confidence in find(held)
+    ]
+
+
+def _doubted_classes(held: HeldOut) -> Iterator[tuple[int, str, float]]:
     # Smoothing would put a floor under every label's probability, above that of a wrong one.
     temperature = fit_temperature(held.logits, held.rows, smoothed=False)
     rows, shares = held.rows, held.rows.schema.task.probabilities(held.logits / temperature)
-    guesses, own = shares.argmax(axis=1), shares[np.arange(len(rows)), rows.labels]
+    own = shares[np.arange(len(rows)), rows.labels]
     doubted = np.flatnonzero((own <= _UNLIKELY) & (shares.max(axis=1) >= _SURE))
-    return [
-        {
-            "row": int(rows.positions[row]) + 1,
-            "text": rows.texts[row],
-            "label": rows.classes[rows.labels[row]],
-            "prediction": rows.classes[guesses[row]],
-            "confidence": float(shares[row].max()),
-        }
-        for row in doubted[np.argsort(own[doubted], stable=True)]
-    ]
+    for row in doubted[np.argsort(own[doubted], stable=True)]:
+        yield row, rows.classes[shares[row].argmax()], shares[row].max()
+
+
+def _doubted_sets(held: HeldOut) -> Iterator[tuple[int, str, float]]:
+    """The rows that lack a label which surely applies.
+
+    An unlikely label that a row does have is no evidence, since most labels are unlikely.
+    """
+    rows = held.rows
+    shares = rows.schema.task.probabilities(calibrate(held.logits, rows).scaled(held.logits))
+    lacking = np.max(shares * (rows.labels == 0), axis=1)
+    doubted = np.flatnonzero(lacking >= 1 - _UNLIKELY)
+    for row in doubted[np.argsort(-lacking[doubted], stable=True)]:
+        likely = itertools.compress(rows.classes, shares[row] >= 0.5)
+        yield row, " + ".join(likely), lacking[row]
+
+
+def _named(rows: data.Examples, row: int) -> str:
+    return " + ".join(rows.label_names(row)) or "(no label)"

@@ -7,37 +7,29 @@ import numpy as np
 import scipy  # Loads `stats`, which is slow to import, only in a run that uses it.
 from jaxtyping import Bool
 
-from ...data.duplicates import repeat_groups
+from ...data.duplicates import Groups, repeat_groups
+from ...models.tasks import f1, widened
 from .calibration import calibration_error
 from .cross_validation import HeldOut
 
+_RESAMPLES = 500
+
 
 def scores(held: HeldOut) -> dict[str, Any]:
-    return held.rows.schema.task.metrics(held.logits, held.rows.probabilities)
+    return held.rows.schema.task.metrics(held.logits, held.rows.probabilities, held.answers)
 
 
 def detailed_scores(held: HeldOut, found: Mapping[str, float] | None = None) -> dict[str, Any]:
-    """`scores`, or those that were `found`, with an interval and each class's errors.
+    """`scores`, or those that were `found`, with 95% intervals and each class's errors.
 
-    The interval is Wilson's 95% one for the accuracy, in which duplicates count as one row.
+    In an interval, duplicates count as one row.
     """
-    rows, guesses = held.rows, held.rows.schema.task.decide(held.logits)
-    distinct = len(np.unique(repeat_groups(rows.texts) if held.groups is None else held.groups))
-    classes = {}
-    for label in np.unique(rows.labels):
-        counts = np.bincount(guesses[rows.labels == label], minlength=len(rows.classes))
-        wrong = [other for other in np.argsort(-counts, stable=True) if other != label]
-        classes[rows.classes[label]] = {
-            "rows": int(counts.sum()),
-            "recall": float(counts[label] / counts.sum()),
-            "taken_for": {rows.classes[i]: int(counts[i]) for i in wrong if counts[i]},
-        }
+    groups = repeat_groups(held.rows.texts) if held.groups is None else held.groups
+    details = _of_several_labels if held.rows.schema.multi_label else _of_one_label
     return {
         **(found or scores(held)),
-        "distinct_rows": distinct,
-        "interval": _wilson(float(np.mean(guesses == rows.labels)), distinct),
-        "calibration_error": calibration_error(held.logits, rows.labels),
-        "classes": classes,
+        "distinct_rows": len(np.unique(groups)),
+        **details(held, groups),
     }
 
 
@@ -48,7 +40,66 @@ def scores_without(name: str, held: HeldOut, easy: Bool[np.ndarray, " row"]) -> 
     if easy.all():
         return {f"without_{name}": {"rows": 0}}
     others = np.flatnonzero(~easy)
-    return {f"without_{name}": scores(HeldOut(held.rows.select(others), held.logits[others]))}
+    rest = HeldOut(held.rows.select(others), held.logits[others], answers=held.guesses[others])
+    return {f"without_{name}": scores(rest)}
+
+
+def _of_one_label(held: HeldOut, groups: Groups) -> dict[str, Any]:
+    """The interval is Wilson's, for the accuracy."""
+    rows, guesses, classes = held.rows, held.guesses, {}
+    for label in np.unique(rows.labels):
+        counts = np.bincount(guesses[rows.labels == label], minlength=len(rows.classes))
+        wrong = [other for other in np.argsort(-counts, stable=True) if other != label]
+        classes[rows.classes[label]] = {
+            "rows": int(counts.sum()),
+            "recall": float(counts[label] / counts.sum()),
+            "taken_for": {rows.classes[i]: int(counts[i]) for i in wrong if counts[i]},
+        }
+    return {
+        "interval": _wilson(float(np.mean(guesses == rows.labels)), len(np.unique(groups))),
+        "calibration_error": calibration_error(held.logits, rows.labels),
+        "classes": classes,
+    }
+
+
+def _of_several_labels(held: HeldOut, groups: Groups) -> dict[str, Any]:
+    truth = held.rows.labels == 1
+    guesses = widened(held.guesses, truth.shape[1])
+    hits, true, predicted = (cells.sum(axis=0) for cells in (truth & guesses, truth, guesses))
+    classes = {
+        held.rows.classes[label]: {
+            "rows": int(true[label]),
+            "f1": float(f1(hits[label], true[label] + predicted[label])),
+            "missed": int(true[label] - hits[label]),
+            "wrongly_given": int(predicted[label] - hits[label]),
+        }
+        for label in np.flatnonzero(true + predicted)
+    }
+    micro, macro = _f1_intervals(truth, guesses, groups)
+    return {"interval": micro, "macro_f1_interval": macro, "classes": classes}
+
+
+def _f1_intervals(
+    truth: Bool[np.ndarray, "row class"], guesses: Bool[np.ndarray, "row class"], groups: Groups
+) -> list[list[float]]:
+    """For micro and macro F1, by the bootstrap over rows.
+
+    If a few rows are all right, so is every resample of them. So no interval is narrower than
+    Wilson's for as many trials as there are true labels.
+    """
+    firsts, places = np.unique(groups, return_index=True, return_inverse=True)[1:]
+    chances = np.full(len(firsts), 1 / len(firsts))
+    drawn = np.random.default_rng(0).multinomial(len(firsts), chances, _RESAMPLES)
+    counts = np.vstack([np.ones(len(firsts)), drawn]).astype(np.float32)[:, places]
+    hits, true, predicted = (counts @ cells for cells in (truth & guesses, truth, guesses))
+    micro = f1(hits.sum(axis=1), np.sum(true + predicted, axis=1))
+    macro = f1(hits, true + predicted).sum(axis=1) / np.count_nonzero(true, axis=1).clip(min=1)
+    intervals = []
+    for score, *resampled in (micro.tolist(), macro.tolist()):
+        ends = [*np.quantile(resampled, [0.025, 0.975]).tolist()]
+        ends += _wilson(score, max(int(truth[firsts].sum()), 1))
+        intervals.append([min(ends), max(ends)])
+    return intervals
 
 
 def _wilson(share: float, rows: int) -> list[float]:

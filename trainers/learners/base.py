@@ -21,8 +21,10 @@ from ...data.examples import Schema, Text
 from ...models.encoders.load import Pretrained
 from ...models.tasks import Logits, Task
 from ...progress import progress_bar
+from ..evaluation.calibration import Calibration
 from ..loop.hooks import Hooks
 from ..loop.loader import Loader
+from ..loop.objectives import ClassificationLoss
 from ..loop.state import Progress, Store
 from ..offline.copy import Copy
 from ..predictor import Predictor
@@ -45,6 +47,8 @@ class TrainingData:
         gamma: The weight of the copies' loss, against that of the rows.
         originals: Whether the rows themselves are trained on.
         class_weights: A factor for each class's loss, if they are to count alike.
+        names: For a learner that `embeds`, the label names that are fit to train on, by class.
+            None if the rows have none.
         augmentation: What each training step applies to the batch that `loader` gives it. A learner
             that takes only text gets neither.
     """
@@ -56,8 +60,19 @@ class TrainingData:
     gamma: float = 1.0
     originals: bool = True
     class_weights: Float[np.ndarray, " class"] | None = None
+    names: Mapping[int, Text] | None = None
     augmentation: Augmentation | None = None
     loader: Loader | None = None
+
+    def classification_loss(self) -> ClassificationLoss:
+        """That of the loader's batches. Any rows after the labelled ones have the mean weight."""
+        assert self.augmentation is not None and self.loader is not None
+        rows, weights = self.rows, None
+        if rows.sample_weight is not None:
+            others = len(self.loader.corpus) - len(rows)
+            weights = np.append(rows.weights / rows.weights.mean(), np.ones(others))
+        task = rows.schema.task
+        return ClassificationLoss(self.augmentation, self.gamma, task, self.class_weights, weights)
 
 
 class Model(Predictor, Protocol):
@@ -72,8 +87,8 @@ class Model(Predictor, Protocol):
     def save(self, folder: Path) -> Mapping[str, Any]:
         """Writes its files, and returns whatever `load` will need to find in the record."""
 
-    def tempered(self, temperature: float) -> "Model":
-        """The same classifier, with its logits divided by `temperature`."""
+    def calibrated(self, calibration: Calibration) -> "Model":
+        """The same classifier, with its logits scaled and any thresholds in its schema."""
 
     def on_tokens(self) -> Teacher | None:
         """The classifier as a function of a batch's tokens, or None if it needs the text."""

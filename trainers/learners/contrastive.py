@@ -29,9 +29,8 @@ from ..loop.objectives import Objective, Prepared
 from ..loop.state import Store, copied
 from ..runtime.devices import AXIS
 from .base import Fit, TrainingData, is_large, pretrained_encoder
-from .embedding import Embedder, frozen_embedder
-from .label_names import usable_names
-from .linear_probe import Names, fit_probe, weighted_rows
+from .embedding import Embedder, frozen_embedder, split_layers
+from .linear_probe import fit_probe, weighted_rows
 from .linear_probe import load as load
 
 log = logging.getLogger(__name__)
@@ -100,12 +99,10 @@ def contrastive_loss(
 class _Rows:
     """The rows and the names. In a batch, each is followed by its copy for the epoch, if any."""
 
-    def __init__(
-        self, training: TrainingData, names: Names, pretrained: Pretrained, limit: int
-    ) -> None:
+    def __init__(self, training: TrainingData, pretrained: Pretrained, limit: int) -> None:
         rows, each = len(training.rows), training.rows.schema.texts
-        own = rows + len(names or ())
-        texts, labels, weights = weighted_rows(training, names, training.copies, training.gamma)
+        own = rows + len(training.names or ())
+        texts, labels, weights = weighted_rows(training, training.copies, training.gamma)
         apart = [pretrained.modules.prepared(text) for row in texts for text in row]
         targets = labels.repeat(each, 0)
         corpus = data.encode(apart, targets, pretrained.tokenizer, max_length=limit, raw=True)
@@ -156,13 +153,8 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
 
     pretrained = pretrained_encoder(config.model)
     untuned = frozen_embedder(pretrained, limit)
-    names = usable_names(training.rows, untuned)
-    rows = _Rows(training, names, pretrained, limit)
-    lowest = pretrained.arch.depth - config.model.tuned_layers
-    graph, state = nnx.split(untuned.encoder)
-    upper, frozen = nnx.split_state(
-        state, lambda path, _: path[1] == "stack" and path[2] >= lowest, ...
-    )
+    rows = _Rows(training, pretrained, limit)
+    graph, upper, frozen = split_layers(untuned.encoder, config.model.tuned_layers)
     pairs, dropout = schema.texts == 2, bool(config.model.dropout)
     loader = GroupedLoader(rows, settings.batch_size, config.seed, rows.classes, _GROUP)
     loop = Loop(
@@ -178,7 +170,7 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
         tuned = Embedder(pretrained, limit, tuned=nnx.merge(graph, frozen, model))
         # Tuned rows are easy to separate, so the penalty decides only how sure the regression is.
         c = min(len(schema.classes) ** 2, _MOST_C)
-        return fit_probe(training, names, dev, tuned, untuned, [c])
+        return fit_probe(training, dev, tuned, untuned, [c])
 
     # The last evaluation has usually fitted the final one.
     probes: list[tuple[nnx.State, Fit]] = []

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax.tree_util import Partial
@@ -28,12 +29,13 @@ from ...models.encoders.save import save_classifier
 from ...models.hf.weights import read_tensors, write_tensors
 from ...models.tasks import Logits
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
+from ..evaluation.calibration import Calibration
 from ..loop.consistency import ConsistencyLoss
 from ..loop.evaluation import Evaluator, encode_for_inference, warn_of_cuts
 from ..loop.flat import flat
 from ..loop.loader import SemiSupervisedLoader
 from ..loop.loop import Loop
-from ..loop.objectives import ClassificationLoss, Objective
+from ..loop.objectives import Objective
 from ..loop.state import Store
 from ..loop.step import on_host
 from ..offline.diff import shortened
@@ -45,7 +47,7 @@ from .private_words import without_private_words
 log = logging.getLogger(__name__)
 
 _FEW_STEPS = 50
-_STUDENT_STEPS = 400
+_MULTI_LABEL_STEPS, _STUDENT_STEPS = 300, 400
 _NARROW = 256  # A student that is no wider takes a higher learning rate.
 _WEIGHTS = "model.safetensors"
 
@@ -74,10 +76,13 @@ class FineTuned:
         network.output = nnx.data(Partial(nnx.identity))
         return dataclasses.replace(self, network=network).logits(rows)
 
-    def tempered(self, temperature: float) -> "FineTuned":
+    def calibrated(self, calibration: Calibration) -> "FineTuned":
         network = nnx.clone(self.network)
-        network.output = jax.tree.map(lambda weights: weights / temperature, network.output)
-        return dataclasses.replace(self, network=network)
+        output = network.output
+        output.kernel = nnx.Param(output.kernel[...] / calibration.temperature)
+        output.bias = nnx.Param(calibration.scaled(output.bias[...]))
+        schema = calibration.recorded_in(self.schema)
+        return dataclasses.replace(self, network=network, schema=schema)
 
     def on_tokens(self) -> Teacher:
         return Teacher(self.network, self.tokenizer, max_length=self.config.max_length)
@@ -85,7 +90,8 @@ class FineTuned:
     def save(self, folder: Path) -> Mapping[str, Any]:
         name, limit = self.config.name, self.config.max_length
         if name not in WORD_CLASSIFIERS:
-            save_classifier(folder, self.network, Pretrained(name), self.schema.classes, limit)
+            classes, several = self.schema.classes, self.schema.multi_label
+            save_classifier(folder, self.network, Pretrained(name), classes, limit, several)
             return {}
         write_tensors(folder / _WEIGHTS, by_path(jax.device_get(self.network)))
         if isinstance(self.tokenizer, WordTokenizer):
@@ -120,6 +126,8 @@ def defaults(config: Config, rows: data.Examples) -> dict[str, Any]:
         epoch = count / size
         steps = math.ceil(max(100, min(6 * epoch, 300), 3 * epoch))
         rate = 5e-5 if is_large(name) else 2e-4
+    if rows.schema.multi_label:  # A row says less about each of several labels.
+        steps = max(steps, _MULTI_LABEL_STEPS)
     if config.augment.has_teacher:
         size = max(16, size)
         steps = max(_STUDENT_STEPS, math.ceil(6 * count / size))
@@ -150,7 +158,12 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
     evaluator = Evaluator(loop.devices)
 
     def new_network() -> Any:
-        return _new_network(config.model, len(rows.classes), corpus.tokenizer, config.seed)
+        network = _new_network(config.model, len(rows.classes), corpus.tokenizer, config.seed)
+        if rows.schema.multi_label and not config.model.keep_head:
+            # From 0, most of a short run would go on learning that labels are rare.
+            odds = (rows.sizes + 1) / (len(rows) - rows.sizes + 1)
+            network.output.bias = nnx.Param(jnp.log(odds))
+        return network
 
     def evaluate(network: Any) -> dict[str, float]:
         if not (dev and held):
@@ -180,13 +193,7 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
 
 
 def _objective(training: TrainingData, config: ConsistencyConfig) -> Objective:
-    rows, weights = training.rows, None
-    assert training.augmentation is not None
-    if rows.sample_weight is not None:
-        weights = np.append(rows.weights / rows.weights.mean(), np.ones(len(rows.unlabelled)))
-    supervised = ClassificationLoss(
-        training.augmentation, training.gamma, rows.schema.task, training.class_weights, weights
-    )
+    rows, supervised = training.rows, training.classification_loss()
     if not isinstance(training.loader, SemiSupervisedLoader):
         return supervised
     ends, shares = np.cumsum([len(rows), len(rows.unlabelled)]), rows.probabilities.mean(axis=0)

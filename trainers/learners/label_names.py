@@ -1,6 +1,7 @@
 """Decides, from the labelled rows, which of the classes' names are fit to be training rows."""
 
 import itertools
+from collections.abc import Mapping
 
 import numpy as np
 import scipy  # Loads `stats`, which is slow to import, only in a run that uses it.
@@ -10,7 +11,8 @@ from ...data.examples import Examples, Text
 from .embedding import Embedder
 
 _CHANCE = 0.5
-_USEFUL = 0.55  # The mean AUC below which the names as a whole say too little.
+# The mean AUC below which the names as a whole say too little. Rare labels make it noisier.
+_USEFUL, _USEFUL_AMONG_SEVERAL = 0.55, 0.6
 _RIVAL = 0.2  # A name that fits another class so much better than its own is misleading.
 
 
@@ -20,8 +22,16 @@ def usable_names(rows: Examples, frozen: Embedder) -> dict[int, Text] | None:
     if not named or rows.schema.texts == 2:  # A name is no example of a pair.
         return None
     names, texts = np.split(frozen([*named.values(), *rows.texts]).vectors, [len(named)])
-    kept = trusted(names, np.array(list(named)), texts, rows.labels)
+    judge = trusted_among_several if rows.schema.multi_label else trusted
+    kept = judge(names, np.array(list(named)), texts, rows.labels)
     return dict(itertools.compress(named.items(), kept))
+
+
+def with_names_as_rows(rows: Examples, names: Mapping[int, Text]) -> Examples:
+    """The `rows`, and then each name as a row that has only its own label."""
+    own = np.eye(len(rows.classes), dtype=np.float32)[list(names)]
+    texts, labels = [*rows.texts, *names.values()], np.vstack([rows.probabilities, own])
+    return Examples.of(texts, labels, rows.classes, rows.schema.task_name)
 
 
 def trusted(
@@ -35,12 +45,37 @@ def trusted(
     The measure is the AUC of a row's similarity to the name. The vectors must come from an encoder
     that was not tuned on these rows.
     """
-    # What all names share, such as the words around them, would otherwise decide the order.
-    centred = names - names.mean(axis=0) if len(names) > 1 else names
-    ranks = scipy.stats.rankdata(rows @ centred.T, axis=0)
-    members = labels[:, None] == np.arange(max(labels.max(), classes.max()) + 1)
-    sizes = members.sum(axis=0)
-    wins = ranks.T @ members - sizes * (sizes + 1) / 2
-    auc = wins / np.maximum(sizes * (len(labels) - sizes), 1)
+    auc = _auc(names, rows, labels[:, None] == np.arange(max(labels.max(), classes.max()) + 1))
     own = auc[np.arange(len(names)), classes]
     return (own > _CHANCE) & (own > auc.max(axis=1) - _RIVAL) & (own.mean() > _USEFUL)
+
+
+def trusted_among_several(
+    names: Float[np.ndarray, "name hidden"],
+    classes: Int[np.ndarray, " name"],
+    rows: Float[np.ndarray, "row hidden"],
+    labels: Int[np.ndarray, "row class"],
+) -> Bool[np.ndarray, " name"]:
+    """`trusted`, where many labels have only a row or two, which any name may fit by chance.
+
+    So a rival's AUC is lowered by its standard error. A name that no row can test counts as the
+    others do as a whole.
+    """
+    sizes, auc = labels.sum(axis=0), _auc(names, rows, labels == 1)
+    own, tested = auc[np.arange(len(names)), classes], ((sizes > 0) & (sizes < len(rows)))[classes]
+    rivals = np.max(auc - 1 / np.sqrt(12 * np.maximum(sizes, 1)), axis=1)
+    useful = not tested.any() or own[tested].mean() > _USEFUL_AMONG_SEVERAL
+    return (~tested | ((own > _CHANCE) & (own > rivals - _RIVAL))) & useful
+
+
+def _auc(
+    names: Float[np.ndarray, "name hidden"],
+    rows: Float[np.ndarray, "row hidden"],
+    members: Bool[np.ndarray, "row class"],
+) -> Float[np.ndarray, "name class"]:
+    """The chance that a name is nearer to a row of a class than to a row outside it."""
+    # What all names share, such as the words around them, would otherwise decide the order.
+    centred = names - names.mean(axis=0) if len(names) > 1 else names
+    ranks, sizes = scipy.stats.rankdata(rows @ centred.T, axis=0), members.sum(axis=0)
+    wins = ranks.T @ members - sizes * (sizes + 1) / 2
+    return wins / np.maximum(sizes * (len(rows) - sizes), 1)

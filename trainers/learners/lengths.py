@@ -24,13 +24,18 @@ _MEMORY = 4e9  # Bytes, for the activations of a batch.
 _CHUNK_ROWS = 4096
 
 
-def length_settings(config: Config, rows: Sequence[Text]) -> dict[str, int]:
-    """`model.max_length`, and `train.accumulation` if fine-tuning needs micro-batches for it."""
+def length_settings(config: Config, rows: Sequence[Text], joined: bool = False) -> dict[str, int]:
+    """`model.max_length`, and `train.accumulation` if fine-tuning needs micro-batches for it.
+
+    Args:
+        joined: Two rows should fit together, as `concat` joins them.
+    """
+    times = 2 if joined else 1
     if config.model.name in WORD_CLASSIFIERS:
-        longest = max(sum(len(words_of(text)) for text in row) for row in rows)
+        longest = times * max(sum(len(words_of(text)) for text in row) for row in rows)
         return {"model.max_length": _covering(longest, _MOST_WORDS)}
     pretrained = Pretrained(config.model.name)
-    tokens = _count_tokens(pretrained, rows)
+    tokens = times * _count_tokens(pretrained, rows)
     if LEARNERS[config.learner].embeds:
         return {"model.max_length": _for_embedding(config, pretrained.arch, tokens)}
     return _for_fine_tuning(config, pretrained.arch, tokens.sum(axis=1, keepdims=True))

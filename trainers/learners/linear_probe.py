@@ -24,13 +24,13 @@ from ...models.hf.weights import read_tensors, write_tensors
 from ...models.packing import Layout
 from ...models.shapes import Ids
 from ...models.tasks import Logits
+from ..evaluation.calibration import Calibration
 from ..loop.evaluation import warn_of_cuts
 from ..loop.state import Progress, Store
 from ..offline.copy import Copy
 from ..runtime.devices import Devices
 from .base import Fit, TrainingData, chunked_logits, pretrained_encoder
 from .embedding import Embedder, frozen_embedder
-from .label_names import usable_names
 from .logistic import Regression, regress
 from .self_training import WeightedVectors, self_train
 from .topic import on_topic
@@ -43,8 +43,6 @@ C_VALUES = (0.1, 1.0, 10.0, 100.0, 1000.0, 10000.0)
 _C_WITHOUT_DEV = 10.0
 _NAME_WEIGHT = 3  # In labelled rows.
 _HEAD = "head.safetensors"
-
-Names = Mapping[int, Text] | None
 
 
 class WeightedRows(NamedTuple):
@@ -73,16 +71,16 @@ class LinearProbe:
     def vectors(self, rows: Sequence[Text]) -> Float[np.ndarray, "row hidden"]:
         return self.embed(rows).vectors
 
-    def tempered(self, temperature: float) -> "LinearProbe":
-        head = Regression(*(part / temperature for part in self.head))
-        return dataclasses.replace(self, head=head)
+    def calibrated(self, calibration: Calibration) -> "LinearProbe":
+        kernel, bias = self.head
+        head = Regression(kernel / calibration.temperature, calibration.scaled(bias))
+        return LinearProbe(self.embed, head, calibration.recorded_in(self.schema))
 
     def on_tokens(self) -> Teacher | None:
         embed, pretrained = self.embed, self.embed.pretrained
         if self.schema.texts == 2 or not pretrained.modules.reads_tokens:
             return None
-        (prompt,) = pretrained.tokenizer.encode([pretrained.modules.prompt.removesuffix(" ")])
-        probe = _token_probe(tuple(prompt.ids), embed.max_length)
+        probe = _token_probe(pretrained.prompt_ids, embed.max_length)
         network = Partial(probe, embed.encoder, self.head)
         return Teacher(network, pretrained.tokenizer, max_length=embed.max_length)
 
@@ -122,15 +120,14 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
         name, rows = config.model.name, len(training.rows)
         log.info(f"{name}, frozen: a regression on {rows} rows, on {Devices()}.")
     frozen = frozen_embedder(pretrained_encoder(config.model), config.model.max_length)
-    names = usable_names(training.rows, frozen)
-    return fit_probe(training, names, dev, frozen, frozen, C_VALUES if dev else [_C_WITHOUT_DEV])
+    return fit_probe(training, dev, frozen, frozen, C_VALUES if dev else [_C_WITHOUT_DEV])
 
 
 def weighted_rows(
-    training: TrainingData, names: Names, copies: Sequence[Copy] = (), copy_weight: float = 0
+    training: TrainingData, copies: Sequence[Copy] = (), copy_weight: float = 0
 ) -> WeightedRows:
     """What a sentence encoder's learner trains on: the rows, the names, and then `copies`."""
-    rows, names, own = training.rows, names or {}, training.rows.weights.astype(float)
+    rows, names, own = training.rows, training.names or {}, training.rows.weights.astype(float)
     texts = [*rows.texts, *names.values(), *(copy.texts for copy in copies)]
     named = np.eye(len(rows.classes))[list(names)]
     labels = np.array([*rows.probabilities, *named, *(copy.labels for copy in copies)])
@@ -148,7 +145,6 @@ def weighted_rows(
 
 def fit_probe(
     training: TrainingData,
-    names: Names,
     dev: data.Examples | None,
     embed: Embedder,
     frozen: Embedder,
@@ -159,11 +155,11 @@ def fit_probe(
     The regression reads the vectors of `embed`. Those of `frozen` tell which unlabelled rows are
     on topic.
     """
-    began, rows = time.monotonic(), training.rows
+    began, rows, names = time.monotonic(), training.rows, training.names
     copies = [copy for copy in training.copies if not copy.problem]
     copy_weight = training.gamma * len(rows) / max(len(copies), 1)
     left_out = 0 if training.originals else len(rows)
-    texts, labels, weights = weighted_rows(training, names, copies, copy_weight)
+    texts, labels, weights = weighted_rows(training, copies, copy_weight)
     texts, labels, weights = texts[left_out:], labels[left_out:], weights[left_out:]
 
     trained, held = embed(texts), embed(dev.texts) if dev else None
@@ -171,8 +167,8 @@ def fit_probe(
     warn_of_cuts("dev", held.cut if held else [], embed.max_length)
     known = WeightedVectors(trained.vectors, labels, weights)
     if rows.unlabelled:
-        known = _with_unlabelled(known, training, names, embed, frozen)
-    heads = {c: regress(*known, c) for c in c_values}
+        known = _with_unlabelled(known, training, embed, frozen)
+    heads = {c: regress(*known, c, multi_label=rows.schema.multi_label) for c in c_values}
     history = [{"step": step, "c": c} for step, c in enumerate(c_values, 1)]
     task = training.task
     if dev and held:
@@ -194,10 +190,10 @@ def fit_probe(
 
 
 def _with_unlabelled(
-    known: WeightedVectors, training: TrainingData, names: Names, embed: Embedder, frozen: Embedder
+    known: WeightedVectors, training: TrainingData, embed: Embedder, frozen: Embedder
 ) -> WeightedVectors:
     """Adds the unlabelled rows that are on topic, as self-training labels them."""
-    unlabelled, (texts, labels, _) = training.rows.unlabelled, weighted_rows(training, names)
+    unlabelled, (texts, labels, _) = training.rows.unlabelled, weighted_rows(training)
     near = on_topic(frozen(unlabelled).vectors, frozen(texts).vectors, labels)
     if not near.any():
         return known

@@ -11,7 +11,7 @@ import optax
 from ... import hosts
 from ...data.examples import Schema
 from ...errors import UserError, unknown
-from ...models.tasks import NAMED_METRICS, Metric, Task
+from ...models.tasks import MULTI_LABEL_METRICS, NAMED_METRICS, Metric, Task
 
 Callback = Callable[[dict[str, Any]], object]
 Optimiser: TypeAlias = optax.GradientTransformation | Callable[[int], optax.GradientTransformation]
@@ -19,7 +19,7 @@ Metrics = Mapping[str, Metric] | Sequence[str | Metric]
 
 _TAKEN = """accuracy macro_f1 loss rows step steps c seconds tokens edits curve runs against gains
 outcome rival difference fidelity judged unchanged interval classes method trial seed learner
-accuracies dev_accuracy typo_accuracy final_loss"""
+accuracies dev_accuracy typo_accuracy final_loss micro_f1 mean_average_precision exact_match"""
 """The keys that stand beside a metric's in the results."""
 
 
@@ -45,8 +45,9 @@ class Hooks:
             optimiser = functools.cache(optimiser)
         return cls(optimiser, _named(metrics or {}), callback)
 
-    def task(self, schema: Schema, metric: str) -> Task:
+    def task(self, schema: Schema, metric: str | None) -> Task:
         """The schema's task, with these metrics, of which `metric` chooses the best model."""
+        metric = metric or schema.task.main_metric
         more = {metric: NAMED_METRICS[metric]} if metric in NAMED_METRICS else {}
         return schema.task.scored_by(metric, more | dict(self.metrics))
 
@@ -64,7 +65,7 @@ def _named(metrics: Metrics) -> dict[str, Metric]:
             named[getattr(metric, "__name__", "")] = metric
         elif metric in NAMED_METRICS:
             named[metric] = NAMED_METRICS[metric]
-        elif metric not in ("accuracy", "macro_f1"):
+        elif metric not in ("accuracy", *MULTI_LABEL_METRICS):
             raise unknown("metric", metric, NAMED_METRICS)
     for name, metric in named.items():
         if not (callable(metric) and re.fullmatch(r"\w+", name)) or name in _TAKEN.split():

@@ -13,7 +13,9 @@ from textgraft.trainers.defaults import resolve
 
 @pytest.fixture
 def counts(monkeypatch, tmp_path):
-    entry = LearnerEntry("word_counts", "counts words", updates=False, embeds=False)
+    entry = LearnerEntry(
+        "word_counts", "counts words", updates=False, embeds=False, tasks=("single_label",)
+    )
     monkeypatch.setitem(LEARNERS, "counts", entry)
     monkeypatch.chdir(tmp_path)
 

@@ -1,0 +1,177 @@
+"""The learner `sigmoid`: for several labels a row, tunes a sentence encoder and a linear head.
+
+Each label's logit is a scaled cosine between the text's vector and a vector of the label's own,
+under a sigmoid loss. That vector starts as the one of the label's name, so a label is half known
+before its first row is seen.
+"""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, PRNGKeyArray
+from sklearn.preprocessing import normalize
+
+from ... import data
+from ...augment import Batch
+from ...configs.schema import Config
+from ...data.examples import Text
+from ...errors import UserError
+from ...models import Layout
+from ...models.encoders.load import Pretrained
+from ...models.encoders.sentence import SentenceEncoder, with_prompt
+from ..loop.loop import Loop
+from ..loop.objectives import ClassificationLoss, Objective, Prepared
+from ..loop.state import Store, copied
+from .base import Fit, TrainingData, is_large, pretrained_encoder
+from .embedding import Embedder, frozen_embedder, split_layers
+from .linear_probe import LinearProbe
+from .linear_probe import load as load
+from .logistic import Regression
+
+log = logging.getLogger(__name__)
+
+_SCALE = 20.0  # Of the cosines at the start.
+_HEAD_SPEED = 2.5  # The head learns this much faster than the encoder.
+_POSITIVE_WEIGHT = 3.0  # Of a label that applies, against 1 for one that does not.
+_FEWEST_STEPS = 150
+
+
+class Tuned(NamedTuple):
+    """The weights that learn. Adam moves all alike, so the head is stored small to learn faster."""
+
+    layers: nnx.State
+    small_head: Regression
+
+    @property
+    def head(self) -> Regression:
+        return Regression(*(_SCALE * _HEAD_SPEED * part for part in self.small_head))
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class SigmoidLoss(Objective):
+    """Binary cross-entropy on the rows that `rows` augments and weighs.
+
+    The encoder's lower layers are kept here, and get no gradient.
+    """
+
+    rows: ClassificationLoss | None
+    graph: nnx.GraphDef[SentenceEncoder]
+    frozen: nnx.State
+    prompt: tuple[int, ...] = dataclasses.field(metadata={"static": True})
+    max_length: int = dataclasses.field(metadata={"static": True})
+    dropout: bool = dataclasses.field(metadata={"static": True})
+
+    def prepare(self, key: PRNGKeyArray, batch: Batch, model: None) -> Prepared:
+        assert self.rows is not None
+        return self.rows.prepare(key, batch, model)
+
+    def for_loss(self) -> "SigmoidLoss":
+        return dataclasses.replace(self, rows=None)
+
+    def loss(self, model: Tuned, rows: Prepared, layout: Layout, key: PRNGKeyArray | None) -> Array:
+        ids, segments, labels = rows.batch.ids, rows.batch.segments, rows.batch.labels
+        if self.prompt:
+            ids, segments, layout = with_prompt(self.prompt, self.max_length, ids, layout)
+        encoder = nnx.merge(self.graph, self.frozen, model.layers)
+        logits = model.head(encoder(ids, segments, layout, key if self.dropout else None))
+        missed, wrongly_given = jax.nn.softplus(-logits), jax.nn.softplus(logits)
+        losses = _POSITIVE_WEIGHT * labels * missed + (1 - labels) * wrongly_given
+        return rows.targets @ jnp.sum(losses, axis=1)
+
+
+def defaults(config: Config, rows: data.Examples) -> dict[str, Any]:
+    """A batch has a joined row for each of its own, and so about three times their tokens."""
+    size = 8 if len(rows) < 1024 else 16
+    chosen = {
+        "train.batch_size": size,
+        "train.min_steps": _FEWEST_STEPS,
+        "train.learning_rate": 4e-4,
+        "model.tuned_layers": 3,
+    }
+    if is_large(config.model.name):
+        chosen |= {"train.learning_rate": 3e-4}
+    return chosen
+
+
+def fit(training: TrainingData, dev: data.Examples | None, config: Config, store: Store) -> Fit:
+    began, rows, loader = time.monotonic(), training.rows, training.loader
+    assert loader is not None
+    pretrained, limit = pretrained_encoder(config.model), config.model.max_length
+    _check(pretrained, rows)
+    untuned = frozen_embedder(pretrained, limit)
+    graph, upper, frozen = split_layers(untuned.encoder, config.model.tuned_layers)
+    objective = SigmoidLoss(
+        training.classification_loss(),
+        graph,
+        frozen,
+        pretrained.prompt_ids,
+        limit,
+        dropout=bool(config.model.dropout),
+    )
+    settings = dataclasses.replace(config.train, steps=config.train.updates(len(rows)))
+    if not dev:  # One evaluation, at the end, so that the last weights are the best.
+        settings = dataclasses.replace(settings, eval_every=settings.steps)
+    loop = Loop(objective, loader, settings, config.seed, hooks=training.hooks)
+
+    def new_model() -> Tuned:
+        head = first_head(rows, training.names or {}, untuned)
+        small = Regression(*(jnp.asarray(part / (_SCALE * _HEAD_SPEED)) for part in head))
+        return Tuned(copied(upper), small)
+
+    def probe(model: Tuned) -> LinearProbe:
+        tuned = Embedder(pretrained, limit, tuned=nnx.merge(graph, frozen, model.layers))
+        return LinearProbe(tuned, jax.device_get(model.head), rows.schema)
+
+    def evaluate(model: Tuned) -> dict[str, float]:
+        if not dev:
+            return {}
+        tuned = probe(model)
+        return training.task.metrics(tuned.head(tuned.vectors(dev.texts)), dev.probabilities)
+
+    if store.workdir and not store.finished():  # A run with no workdir is one of many.
+        log.info(f"{pretrained.name}: {loop.steps} updates on {len(rows)} rows, on {loop.devices}.")
+    preparing = time.monotonic() - began
+    model, progress = loop.run(new_model, evaluate, store, training.task.main_metric)
+    cut = sum(row.cut for row in loader.corpus.rows[: len(rows)])
+    names = None if training.names is None else [rows.classes[label] for label in training.names]
+    return Fit(probe(model), progress, loop.devices, cut, preparing, names)
+
+
+def first_head(rows: data.Examples, names: Mapping[int, Text], untuned: Embedder) -> Regression:
+    """Each label points to its name, or if it has no usable one, to the mean of its rows.
+
+    Its bias is such that it is given to as many of the rows as have it.
+    """
+    vectors, labels = untuned(rows.texts).vectors, rows.probabilities
+    directions = labels.T @ (vectors - vectors.mean(axis=0))
+    if names:
+        named = untuned(list(names.values())).vectors
+        # What all texts share, such as the words around a name, tells no label from another.
+        directions[list(names)] = named - np.vstack([named, vectors.mean(axis=0)]).mean(axis=0)
+    kernel = _SCALE * normalize(directions).T
+    shares = labels.mean(axis=0)
+    bias = [
+        -np.quantile(own, 1 - share)
+        for own, share in zip((vectors @ kernel).T, shares, strict=True)
+    ]
+    return Regression(kernel, np.array(bias, np.float32))
+
+
+def _check(pretrained: Pretrained, rows: data.Examples) -> None:
+    if rows.schema.texts == 2:
+        raise UserError(
+            "The sigmoid learner takes single texts. For pairs, use --learner finetune."
+        )
+    if not pretrained.modules.reads_tokens:
+        raise UserError(
+            f"{pretrained.name} changes each text before it is tokenised, which the sigmoid "
+            "learner cannot do. Use another model, or --learner frozen."
+        )
