@@ -14,7 +14,7 @@ from ..errors import UserError
 from ..words import ends_sentence
 from .corpus import Corpus
 from .english import STOP_WORDS, is_ordinary
-from .spacing import Word, join
+from .spacing import Word, join, join_texts
 
 _FIRST, _LATER = Role.FIRST_PIECE.value, Role.LATER_PIECE.value
 
@@ -45,24 +45,51 @@ def render_rows(corpus: Corpus, batch: Batch) -> list[tuple[str, ...]]:
     lengths, rendered = np.count_nonzero(batch.roles, axis=1), []
     for place, own in enumerate(corpus.checked(batch.row).tolist()):
         texts = _words(corpus, sources, fields[place, : lengths[place]].tolist())
-        row, made = corpus.rows[own], []
-        for source, words, (first, last) in zip(
-            corpus.texts[own], texts, itertools.pairwise(row.first_words), strict=False
-        ):
-            start, end = (
-                (row.offsets[first, 0], row.offsets[last - 1, 1]) if last > first else (0, 0)
-            )
-            words = words if corpus.raw else _with_grafts_cased(words, own, source, corpus)
-            words = _with_insertions_cased(_in_places(words, own))
-            tail = "" if batch.shortened[place] else source[end:]
-            if tail[:1].strip():  # The cut fell between two words that touch.
-                rest = Word(
-                    [], tail, own, last, before="", intact=True, previous=source[end - 1 : end]
-                )
-                words, tail = [*words, rest], ""
-            made.append(source[:start] + join(words, own) + tail)
+        shortened, made = bool(batch.shortened[place]), []
+        for text, words in enumerate(texts[: batch.text_count]):
+            # A row that is there whole stays as it was written, whereas a phrase is made to fit in.
+            parts = _whole_rows(corpus, words, own, text) or [(own, words)]
+            written = (_text(corpus, part, row, text, shortened) for row, part in parts)
+            made.append(functools.reduce(join_texts, written))
         rendered.append(tuple(made))
     return rendered
+
+
+def _whole_rows(
+    corpus: Corpus, words: list[Word], own: int, text: int
+) -> list[tuple[int, list[Word]]]:
+    """The rows in `words` and each one's part, if this text is whole rows' texts, end to end."""
+    parts: list[tuple[int, list[Word]]] = []
+    part: list[Word] = []
+    numbers: list[int] = []
+    for word in words:
+        if word.row < 0:  # A new word goes with the word before it.
+            (part if part or not parts else parts[-1][1]).append(word)
+            continue
+        part.append(word)
+        numbers.append(word.number)
+        first, last = corpus.rows[word.row].first_words[text : text + 2]
+        if len(numbers) == last - first:
+            rows = {other.row for other in part} - {-1}
+            if len(rows) > 1 or sorted(numbers) != list(range(first, last)):
+                return []
+            parts.append((word.row, part))
+            part, numbers = [], []
+    return parts if not part and own in dict(parts) else []
+
+
+def _text(corpus: Corpus, words: list[Word], own: int, text: int, shortened: bool) -> str:
+    """One text of the row `own`, with `words` in the place of those that it had."""
+    row, source = corpus.rows[own], corpus.texts[own][text]
+    first, last = row.first_words[text : text + 2]
+    start, end = (row.offsets[first, 0], row.offsets[last - 1, 1]) if last > first else (0, 0)
+    words = words if corpus.raw else _with_grafts_cased(words, own, source, corpus)
+    words = _with_insertions_cased(_in_places(words, own))
+    tail = "" if shortened else source[end:]
+    if tail[:1].strip():  # The cut fell between two words that touch.
+        rest = Word([], tail, own, last, before="", intact=True, previous=source[end - 1 : end])
+        words, tail = [*words, rest], ""
+    return source[:start] + join(words, own) + tail
 
 
 def _source_words(corpus: Corpus, number: int) -> list[Word]:

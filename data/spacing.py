@@ -60,6 +60,14 @@ def join(words: list[Word], own: int) -> str:
     return "".join(reversed(parts))
 
 
+def join_texts(left: str, right: str) -> str:
+    """Two whole texts, with one space between them, or none if both are of a script without."""
+    left, right = left.rstrip(), right.lstrip()
+    # The last may be a combining mark or a closing quotation mark.
+    unspaced = _UNSPACED.search(left[-2:]) and _UNSPACED.match(right.lstrip("“‘"))
+    return left + ("" if unspaced else " ") + right
+
+
 def _gap(left: Word, right: Word, own: int, ahead: str) -> str:
     """`ahead` is the text from the start of `right` up to the next gap."""
     neighbours = (left.row, left.number + 1) == (right.row, right.number)

@@ -60,6 +60,18 @@ def splice(texts, donor_texts, spans, donor_spans, width):
     return [[word for word, _ in text] for text in marked], sum(flags) / max(1, len(flags))
 
 
+def concat(row, donor_first):
+    """The texts and labels of a row that is joined to its donor, or None if it is left as it is."""
+    own, lent = texts_of(row), texts_of(row.donor)
+    gaps = [(0, 0) if donor_first else (len(text), len(text)) for text in own]
+    texts, share = splice(own, lent, gaps, [(0, len(text)) for text in lent], len(row.ids))
+    whole = sum(map(len, texts)) == sum(map(len, own + lent))
+    if row.donor.row == row.row or (row.multi_label and not whole):
+        return None
+    both = list(zip(row.labels.tolist(), row.donor.labels.tolist(), strict=True))
+    return texts, [max(a, b) if row.multi_label else (1 - share) * a + share * b for a, b in both]
+
+
 def candidates(row, low=10, high=30):
     """For each text, its phrases that hold `low` to `high` percent of its words."""
     found, first = [], 0
