@@ -78,12 +78,20 @@ def are_name_lists(labels: Any) -> bool:
     cells = np.asarray(labels) if getattr(labels, "ndim", 1) == 2 else labels
     if not isinstance(cells, Iterable):
         return False
-    lists = (cell for cell in cells if _is_list(cell))
-    first = next(lists, None)
-    if first is None:
-        return False
+    lists = [cell for cell in cells if _is_list(cell)]
     # An empty list tells nothing, unless all are.
-    return isinstance(next(itertools.chain(first, itertools.chain.from_iterable(lists)), ""), str)
+    return bool(lists) and isinstance(next(itertools.chain.from_iterable(lists), ""), str)
+
+
+def are_indicators(labels: Any) -> bool:
+    """Whether they are rows of 0 and 1 that cannot be one-hot, since some have more 1s or none."""
+    try:
+        values = np.asarray(labels.toarray() if hasattr(labels, "toarray") else labels)
+    except ValueError:
+        return False
+    if values.ndim != 2 or values.dtype.kind not in "biuf":
+        return False
+    return bool(np.all((values == 0) | (values == 1)) and np.any(values.sum(axis=1) != 1))
 
 
 def _is_list(cell: Any) -> bool:

@@ -25,7 +25,8 @@ class Job(NamedTuple):
     """One copy to write.
 
     Attributes:
-        label: The name of the row's likeliest label, as a model is to read it.
+        label: The name of the row's likeliest label, as a model is to read it. Where a row may have
+            several, it lists them.
         number: Which copy of its row this is.
         seed: Keys all of its draws.
     """

@@ -17,6 +17,7 @@ from ..kernels import replace_words
 from ..lm_inference import Sampling, fill, predict
 from ..options import Static, check_rate, number, require
 from ..protocols import MaskFiller
+from ..rules import Labels, refusal
 
 Choice = Callable[[float, Float[Array, " token"], Bool[Array, " token"], Batch], Array]
 """Which words of a row to replace, from the rate, a uniform number a token, and those allowed."""
@@ -111,6 +112,8 @@ def _replace(
     batch: Batch,
 ) -> Batch:
     choose, top_k, always_replace = fixed.value
+    if batch.multi_label:
+        _refuse_one_class(model, guidance, strength)
     choosing, drawing = (row_keys(part, batch) for part in jax.random.split(key))
     if isinstance(model, MaskFiller):
         mask_id: int | None = model.mask_id
@@ -135,6 +138,16 @@ def _replace(
     ids = draw(drawing, told, chosen, sampling)
     differs = jnp.any(ids != batch.ids, axis=1)
     return select(differs, hidden.replace(ids=ids, changed=jnp.ones_like(differs)), batch)
+
+
+def _refuse_one_class(
+    model: LanguageModel | MaskFiller, guidance: float | None, strength: float
+) -> None:
+    if not isinstance(model, MaskFiller) and model.classes:
+        raise refusal("A language model that is told the label", Labels.ONE_CLASS)
+    if guidance is not None:
+        raise refusal("guidance", Labels.ONE_CLASS)
+    require(strength == 1, str(refusal("label_strength", Labels.ONE_CLASS)))
 
 
 def _count_bias(

@@ -37,7 +37,7 @@ CASES = [
 ]
 IN_PLACE = {"none", "label_smoothing", "smoothing", "contextual", "contextual_label", "synonym"}
 KEEP_WHOLE_WORDS = {
-    *("none", "duplicate", "label_smoothing", "treemix", "randmix", "smoothing"),
+    *("none", "duplicate", "label_smoothing", "treemix", "randmix", "concat", "smoothing"),
     *("eda_swap", "eda_delete", "embedmix", "tmix"),
 }
 

@@ -22,10 +22,10 @@ from ...augment import Augmentation, Batch, registry
 from ...augment.base import Function
 from ...configs.schema import AugmentConfig, Config
 from ...data.corpus import as_rows
-from ...data.examples import Text
+from ...data.examples import MULTI_LABEL, SINGLE_LABEL, Text
 from ...data.files.frames import label_list
 from ...data.parsing.backends import parse_rows
-from ...data.targets import read_labels
+from ...data.targets import are_indicators, are_name_lists, read_labels
 from ...errors import UserError
 from ...forks import refuse_fork
 from ...models.hf.tokenizer import as_tokenizer
@@ -64,7 +64,8 @@ class Collator:
         method: A name from `launch.py list`, which is applied as in training, so that most add a
             copy of each row. Or an `Augmentation`, which is applied as it is.
         texts: Strings, or pairs of strings. Donors are drawn from all of them.
-        labels: Names, class numbers from 0, or a row of probabilities for each text.
+        labels: Names, class numbers from 0, or a row of probabilities for each text. For several
+            labels a row, lists of names, or of a 0 or 1 for every class.
         tokenizer: The model's, from transformers, tokenizers or `data.load_tokenizer`.
         options: The keyword arguments of a method that is given by name.
         classes: Their names in order, or their number, as for `data.encode`.
@@ -77,6 +78,8 @@ class Collator:
             drawn from them, which has the same expected cross-entropy, because the models of
             transformers take probabilities for independent labels and switch to a binary loss.
         return_tensors: "pt" for torch's tensors, or "np" for NumPy's arrays.
+        multi_label: A row may have any number of labels, so a batch's are floats, one for each
+            class. Lists of names imply this, as does a row of 0s with several 1s or none.
 
     Attributes:
         train_rows: The dataset to train on, which is the numbers of the texts.
@@ -98,6 +101,7 @@ class Collator:
         seed: int = 0,
         soft_labels: bool = False,
         return_tensors: Literal["pt", "np"] = "pt",
+        multi_label: bool = False,
     ) -> None:
         if return_tensors not in ("pt", "np"):
             raise UserError(f'return_tensors is "pt" or "np", not {return_tensors!r}.')
@@ -107,10 +111,14 @@ class Collator:
             raise UserError("options are for a method's name. Give an Augmentation its own.")
         refuse_fork()
         rows, ours = _rows(texts), as_tokenizer(tokenizer)
-        targets, self.classes = read_labels(label_list(labels), classes, len(rows))
+        given = _labels(labels)
+        several = multi_label or are_name_lists(given) or are_indicators(given)
+        targets, self.classes = read_labels(given, classes, len(rows), several)
         if isinstance(method, str):
             names = self.classes or tuple(map(str, range(targets.shape[1])))
-            examples = data.Examples.of(rows, targets, names)
+            examples = data.Examples.of(
+                rows, targets, names, MULTI_LABEL if several else SINGLE_LABEL
+            )
             self._method = _named(method, options or {}, examples, ours, seed)
         else:
             self._method = _checked(augment.chain(method), ours)
@@ -119,7 +127,13 @@ class Collator:
         if max_length is None:
             max_length = min(_MAX_LENGTH, getattr(tokenizer, "model_max_length", _MAX_LENGTH))
         self._corpus = data.encode(
-            rows, targets, ours, parses=parses, max_length=max_length, protect=protect
+            rows,
+            targets,
+            ours,
+            parses=parses,
+            max_length=max_length,
+            protect=protect,
+            multi_label=several,
         )
         self.train_rows = range(len(rows))
         self._max_length, self._seed = max_length, seed
@@ -135,26 +149,28 @@ class Collator:
         if len(rows[0]) != len(trained.texts[0]):
             raise UserError("The training rows and these must all be single texts, or all pairs.")
         corpus = data.encode(rows, [0] * len(rows), trained.tokenizer, max_length=self._max_length)
-        numbers = [None] * len(rows)
+        targets: Any = [None] * len(rows)
         if labels is not None:
             classes = self.classes or trained.labels.shape[1]
-            numbers = read_labels(label_list(labels), classes, len(rows))[0].argmax(1).tolist()
+            targets, _ = read_labels(_labels(labels), classes, len(rows), trained.multi_label)
+            targets = targets if trained.multi_label else targets.argmax(1).tolist()
         return [
-            _Tokens(row.tokens[0], row.tokens[2], number)
-            for row, number in zip(corpus.rows, numbers, strict=True)
+            _Tokens(row.tokens[0], row.tokens[2], target)
+            for row, target in zip(corpus.rows, targets, strict=True)
         ]
 
     def for_trainer(self) -> dict[str, Any]:
         """The keywords with which a Trainer trains on the soft labels, by cross-entropy.
 
-        They are `train_dataset`, `data_collator` and `compute_loss_func`.
+        They are `train_dataset`, `data_collator` and `compute_loss_func`. With several labels a
+        row, the cross-entropy is binary.
         """
         soft = copy.copy(self)
         soft._soft_labels, soft._seen = True, collections.Counter()
         return {
             "train_dataset": self.train_rows,
             "data_collator": soft,
-            "compute_loss_func": _cross_entropy,
+            "compute_loss_func": _binary_loss if self._corpus.multi_label else _cross_entropy,
         }
 
     def __call__(self, rows: Sequence[Any]) -> dict[str, Any]:
@@ -218,9 +234,9 @@ class Collator:
         return np.random.default_rng([self._seed, batch, self._seen[batch], workers_seed])
 
     def _label(self, shares: Float[np.ndarray, " class"], rng: np.random.Generator) -> Any:
-        return (
-            shares if self._soft_labels else int(rng.choice(len(shares), p=shares / shares.sum()))
-        )
+        if self._soft_labels or self._corpus.multi_label:
+            return shares
+        return int(rng.choice(len(shares), p=shares / shares.sum()))
 
     def _padded(self, rows: Sequence[_Tokens]) -> dict[str, np.ndarray]:
         lengths = np.array([len(row.ids) for row in rows])
@@ -247,11 +263,17 @@ def _rows(texts: Iterable[Any]) -> list[Text]:
     return as_rows(list(texts))
 
 
+def _labels(labels: Iterable[Any]) -> Any:
+    """A matrix stays as it is, since a DataFrame would list its columns."""
+    return labels if getattr(labels, "ndim", 1) == 2 else label_list(labels)
+
+
 def _named(
     name: str, options: Mapping[str, Any], rows: data.Examples, tokenizer: data.Tokenizer, seed: int
 ) -> Augmentation:
     """The method as training applies it. It is checked before any model is loaded or fitted."""
     calls = registry.calls(name, options)
+    registry.check_task(calls, rows.schema.task_name)
     for call in calls:
         if call.method.on_text:
             raise UserError(
@@ -301,6 +323,14 @@ def _cross_entropy(outputs: Any, labels: Any, num_items_in_batch: Any = None) ->
     if num_items_in_batch is None:
         return total / len(labels)
     return total * labels[0].numel() / num_items_in_batch
+
+
+def _binary_loss(outputs: Any, labels: Any, num_items_in_batch: Any = None) -> Any:
+    """The mean over all rows and classes of an update, as the models of transformers take it."""
+    logits = outputs["logits"] if isinstance(outputs, Mapping) else outputs[0]
+    loss = _torch().nn.functional.binary_cross_entropy_with_logits
+    total = loss(logits.float(), labels, reduction="sum")
+    return total / (labels.numel() if num_items_in_batch is None else num_items_in_batch)
 
 
 def _torch() -> Any:

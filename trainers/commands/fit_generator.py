@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from jaxtyping import ArrayLike
 
 from ... import data
-from ...augment.registry import METHODS
+from ...augment.registry import METHODS, calls, check_task
 from ...configs.schema import AugmentConfig, Config, GeneratorConfig
 from ...data.corpus import as_rows
-from ...data.targets import read_labels
+from ...data.examples import MULTI_LABEL, SINGLE_LABEL
+from ...data.targets import are_name_lists, read_labels
 from ...errors import unknown
 from ...models import ConditionalLM, ContextLM
 from ..generators.language_model import LanguageModelProvider
@@ -23,6 +24,7 @@ def fit(
     classes: Sequence[str] | None = None,
     config: GeneratorConfig | None = None,
     seed: int = 0,
+    multi_label: bool = False,
 ) -> ConditionalLM | ContextLM:
     """Fits the model that `augment.cbert` or `augment.contextual` takes, or finds it in the cache.
 
@@ -32,6 +34,7 @@ def fit(
         labels: Class numbers from 0, rows of probabilities, or names. The model's `classes` has
             the names in the order of their numbers, which by default is alphabetical.
         classes: The name of each class number.
+        multi_label: As for `data.encode`. Only contextual, which reads no label, can be fitted so.
     """
     needs = {
         name: row.need
@@ -41,8 +44,11 @@ def fit(
     if method not in needs:
         raise unknown("method to fit", method, needs)
     rows = as_rows(texts)
-    soft, names = read_labels(labels, classes or None, len(rows))
-    examples = data.Examples.of(rows, soft, names or list(map(str, range(soft.shape[1]))))
+    multi_label = multi_label or are_name_lists(labels)
+    task = MULTI_LABEL if multi_label else SINGLE_LABEL
+    check_task(calls(method, {}), task)
+    soft, names = read_labels(labels, classes or None, len(rows), multi_label)
+    examples = data.Examples.of(rows, soft, names or list(map(str, range(soft.shape[1]))), task)
     settings = Config(augment=AugmentConfig(method=method), generator=config or GeneratorConfig())
     provider = Providers(settings, examples, seed)[needs[method]]
     assert isinstance(provider, LanguageModelProvider)

@@ -1,6 +1,9 @@
 """Digests of the rows and files that a fit reads beside its weights, for runs and caches."""
 
+import hashlib
 from collections.abc import Mapping
+
+import numpy as np
 
 from ...data.examples import Examples
 from ...data.sources.wordnet import locate
@@ -11,13 +14,13 @@ _WORDNET_FILES = ("index.*", "data.*", "*.exc", "cntlist*")
 
 def rows_digest(rows: Examples) -> str:
     """Of all that a generator learns from."""
-    return digest([list(rows.texts), rows.probabilities.tolist(), rows.classes])
+    return digest([list(rows.texts), _labels(rows), rows.classes])
 
 
 def describe_data(splits: Mapping[str, Examples | None]) -> dict[str, str | None]:
     """A digest of each split. That of "train" covers all else that a learner may use."""
     digests = {
-        f"{name}_digest": digest([list(rows.texts), rows.probabilities.tolist()]) if rows else None
+        f"{name}_digest": digest([list(rows.texts), _labels(rows)]) if rows else None
         for name, rows in splits.items()
     }
     if train := splits["train"]:
@@ -27,6 +30,14 @@ def describe_data(splits: Mapping[str, Examples | None]) -> dict[str, str | None
         if any(extras):
             digests["train_digest"] = digest([digests["train_digest"], *extras])
     return digests
+
+
+def _labels(rows: Examples) -> list[object]:
+    """With several labels a row there may be millions, which are hashed without being listed."""
+    if not rows.schema.multi_label:
+        return rows.probabilities.tolist()
+    labels = np.ascontiguousarray(rows.probabilities, "<f4")
+    return [labels.shape, hashlib.sha256(labels.data).hexdigest()]
 
 
 def wordnet_digest(wordnet: str | None) -> str:

@@ -62,7 +62,12 @@ class LanguageModelProvider(Provider, abc.ABC):
         """The word counts are not stored, since the same rows give them again."""
         rows, shapes = self.rows, self._shapes()
         corpus = data.encode(
-            rows.texts, rows.probabilities, self.tokenizer, max_length=max_length, raw=True
+            rows.texts,
+            rows.probabilities,
+            self.tokenizer,
+            max_length=max_length,
+            raw=True,
+            multi_label=rows.schema.multi_label,
         )
         if cut := sum(row.cut for row in corpus.rows):
             log.info(

@@ -25,6 +25,7 @@ class Copy(NamedTuple):
     Attributes:
         row: The number of its source row.
         number: Which copy of that row it is.
+        labels: A probability for each class. With several labels a row, each is independent.
         donor: The row that gave words to it, if any did.
         problem: Why it is rejected, if it is.
         notes: Whether its source was `UNPARSED`, or `OVER_LONG` for a method's model.
@@ -42,8 +43,13 @@ class Copy(NamedTuple):
     def is_redraw(self) -> bool:
         return self.number >= MAX_COPIES
 
-    def agrees(self, label: int) -> bool:
-        """Whether `label` is its likeliest label, or one of those that tie for that."""
+    def agrees(self, label: int | np.ndarray) -> bool:
+        """Whether `label` is its likeliest label, or one of those that tie for that.
+
+        With several labels a row, `label` has a 0 or 1 for each class, and all must agree.
+        """
+        if np.ndim(label):
+            return bool(np.all(np.abs(self.labels - label) < 0.5 + 1e-6))
         return bool(self.labels[label] > self.labels.max() - 1e-6)
 
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from ... import augment, data
 from ...augment import Augmentation, Batch, Synonyms
+from ...augment.labels import awaiting_teacher
 from ...augment.registry import Kind, MethodCall, Need
 from ...data import Corpus, Donors
 from ...data.corpus import by_width, room_to_grow
@@ -37,10 +38,13 @@ def has_text(augmentation: Augmentation) -> bool:
 
 
 class TextAugmenter:
-    """A copy depends on the seed, its row and its number, and not on what else is asked for."""
+    """A copy depends on the seed, its row and its number, and not on what else is asked for.
 
-    def __init__(self, augmentation: Augmentation, seed: int) -> None:
-        self.devices, self.seed = Devices(jax.local_devices()), seed
+    If it is `taught`, a teacher will replace the labels of its copies.
+    """
+
+    def __init__(self, augmentation: Augmentation, seed: int, taught: bool = False) -> None:
+        self.devices, self.seed, self.taught = Devices(jax.local_devices()), seed, taught
         self.augmentation = self.devices.replicate(_without_word_tokenizers(augmentation))
         self._augment = self.devices.parallel(_augment)
         self._donors = functools.lru_cache(maxsize=1)(lambda rows: Donors(rows, augmentation))
@@ -58,8 +62,11 @@ class TextAugmenter:
         """
         mixes = self.augmentation.donor_tags is not None
         donors = self._donors(corpus).draw(rows, seed=self.seed, copy=numbers) if mixes else None
-        needed = room_to_grow(corpus.lengths[rows])
-        needed = np.maximum(needed, 0 if donors is None else corpus.lengths[donors])
+        lent = np.zeros_like(rows) if donors is None else corpus.lengths[donors]
+        # With several labels, a join that does not fit is not made, and leaves no sign. So a result
+        # counts only if its donor would still have fitted.
+        spare = lent if corpus.multi_label else np.zeros_like(lent)
+        needed = np.maximum(room_to_grow(corpus.lengths[rows]) + 2 * spare, lent)
         jobs = np.arange(len(rows))
         while len(jobs):
             cramped = []
@@ -70,13 +77,16 @@ class TextAugmenter:
                 batch.protected[real:] = True  # So that no model works on the filler.
                 batch = self._run(batch, batch.row if names is None else names[batch.row], real)
                 needed[group] = 2 * wide.width
-                cramped += group[:real][batch.shortened].tolist()
-                yield from _copies(corpus, batch)
+                group = group[:real]
+                full = batch.mask.sum(axis=1) + spare[group] > wide.width
+                cramped += group[batch.shortened | full].tolist()
+                yield from _copies(corpus, batch, ~(batch.shortened | full))
             jobs = np.array(cramped, int)
 
     def _run(self, batch: Batch, names: Any, real: int) -> Batch:
         common = (self.augmentation, jax.random.key(self.seed))
         given = _in_any_vocabulary(batch) if self.augmentation.tokenizer is None else batch
+        given = awaiting_teacher(given, self.taught)
         shares = jax.device_get(self._augment(common, self.devices.shard((given, names))))
         result = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:real], shares)
         return result.replace(vocabulary=batch.vocabulary)
@@ -113,11 +123,11 @@ def _augment(common: tuple[Augmentation, PRNGKeyArray], share: tuple[Batch, Any]
     return result.replace(row=batch.row, copy=batch.copy)
 
 
-def _copies(corpus: Corpus, batch: Batch) -> Iterator[Copy]:
+def _copies(corpus: Corpus, batch: Batch, fitted: Bool[Array, " row"]) -> Iterator[Copy]:
     """Leaves out the rows that outgrew their batch."""
     lent = np.where(batch.source_row != batch.row[:, None], batch.source_row, -1).max(axis=1)
     for place, texts in enumerate(render_rows(corpus, batch)):
-        if not batch.shortened[place]:
+        if fitted[place]:
             donor = None if lent[place] < 0 else int(lent[place])
             row, number = int(batch.row[place]), int(batch.copy[place])
             yield Copy(row, number, texts, np.asarray(batch.labels[place]), donor)
@@ -138,7 +148,10 @@ class _Input(NamedTuple):
 
 
 class EditStage:
-    """Methods that edit a batch. They have a `parser` only if they start from the input rows."""
+    """Methods that edit a batch. They have a `parser` only if they start from the input rows.
+
+    If they are `taught`, a later stage replaces the labels of their copies.
+    """
 
     def __init__(
         self,
@@ -147,8 +160,9 @@ class EditStage:
         seed: int,
         protect: Sequence[Any],
         parser: data.ParserConfig | None,
+        taught: bool = False,
     ) -> None:
-        self.providers, self.calls, self.seed = providers, calls, seed
+        self.providers, self.calls, self.seed, self.taught = providers, calls, seed, taught
         self.protect, self.parser, self.rows = protect, parser, providers.rows
         self.raw, self.needs = providers.config.augment.raw, needs_of(calls)
         self.theirs = providers.tokenizer(calls)
@@ -217,9 +231,8 @@ class EditStage:
 
     def _encode(self, texts: Sequence[Text], labels: Any, tokenizer: Any, **options: Any) -> Corpus:
         """Adds empty classes if it can, so that rows with more or fewer share a program."""
-        corpus = data.encode(
-            texts, labels, tokenizer, protect=self.protect, raw=self.raw, **options
-        )
+        options |= {"raw": self.raw, "multi_label": self.rows.schema.multi_label}
+        corpus = data.encode(texts, labels, tokenizer, protect=self.protect, **options)
         if not all(map(_ignores_empty_classes, self.calls)):
             return corpus
         classes = corpus.labels.shape[1]
@@ -238,7 +251,7 @@ class EditStage:
         if (tokenizer := self.theirs) is None:
             words = {word for row in texts for text in row for word in words_of(text)}
             tokenizer = self._word_tokenizer(words)
-        return tokenizer, TextAugmenter(self._chain(tokenizer, texts), self.seed)
+        return tokenizer, TextAugmenter(self._chain(tokenizer, texts), self.seed, self.taught)
 
     def _chain(
         self, tokenizer: data.Tokenizer, texts: Sequence[Text] | None

@@ -111,10 +111,14 @@ class GenerateStage:
         labels = copy.labels if draft.labels is None else np.array(draft.labels, np.float32)
         return copy._replace(texts=draft.texts, labels=labels)
 
+    def _label(self, copy: Copy) -> str:
+        if not self.rows.schema.multi_label:
+            return self.labels[copy.labels.argmax()]
+        return ", ".join(self.labels[own] for own in np.flatnonzero(copy.labels >= 0.5)) or "none"
+
     def _job(self, copy: Copy) -> CopyJob:
         rows, rng = self.rows, np.random.default_rng([self.seed, copy.row, copy.number])
-        label = self.labels[copy.labels.argmax()]
-        job = Job(copy.texts, label, copy.number, int(rng.integers(2**63)))
+        job = Job(copy.texts, self._label(copy), copy.number, int(rng.integers(2**63)))
         if not self.needs_donor:
             return copy, job
         donor = int(copy.row + rng.integers(1, len(rows))) % len(rows)

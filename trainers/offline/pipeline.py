@@ -4,8 +4,10 @@ A chain is cut into stages that pass text on: each method that works on strings,
 that edit a batch, `relabel`, and the label filter.
 """
 
+import base64
 import itertools
 import logging
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,7 @@ from ... import data, hosts
 from ...augment import Teacher
 from ...augment.generative.filters import UNCHANGED
 from ...augment.methods.relabel import relabelled
-from ...augment.registry import MethodCall
+from ...augment.registry import MethodCall, check_task
 from ...data.corpus import as_patterns
 from ...data.examples import one_hot
 from ...errors import UserError
@@ -58,13 +60,21 @@ class RelabelStage:
         self.teacher, self.rows, self.options = teacher, rows, call.options
 
     def __call__(self, copies: Sequence[Copy]) -> Iterator[Copy]:
-        yield from (copy for copy in copies if copy.texts == self.rows.texts[copy.row])
-        if changed := [copy for copy in copies if copy.texts != self.rows.texts[copy.row]]:
+        yield from itertools.filterfalse(self._is_changed, copies)
+        if changed := list(filter(self._is_changed, copies)):
             logits = self.teacher.logits([copy.texts for copy in changed])
             own = np.array([copy.labels for copy in changed])
-            labels = np.asarray(relabelled(own, logits, **self.options))
+            several = self.rows.schema.multi_label
+            labels = np.asarray(relabelled(own, logits, **self.options, multi_label=several))
             for copy, new in zip(changed, labels, strict=True):
                 yield copy._replace(labels=new)
+
+    def _is_changed(self, copy: Copy) -> bool:
+        if copy.texts != self.rows.texts[copy.row]:
+            return True
+        # A graft of equal words leaves the text as it was, but not labels that await a teacher.
+        several = self.rows.schema.multi_label
+        return several and not np.array_equal(copy.labels, self.rows.targets[copy.row])
 
 
 class LabelFilter:
@@ -97,10 +107,13 @@ class Pipeline:
         protect: Sequence[Any] = (),
     ) -> None:
         self.rows = rows = providers.rows
-        self.labels = one_hot(rows.labels, len(rows.classes)) if rows.soft is None else rows.soft
+        numbered = rows.targets.ndim == 1
+        self.labels = one_hot(rows.labels, len(rows.classes)) if numbered else rows.probabilities
         refuse_leading_relabel(calls)
+        check_task(calls, rows.schema.task_name)
         self.stages: list[Stage] = []
-        for place, part in enumerate(_cut_into_stages(calls)):
+        parts = list(_cut_into_stages(calls))
+        for place, part in enumerate(parts):
             seed, method = (providers.seed + place) % 2**32, part[0].method
             if method.generative:
                 self.stages.append(GenerateStage(providers, part[0], seed, protect))
@@ -110,7 +123,8 @@ class Pipeline:
                 self.stages.append(RelabelStage(teacher, rows, part[0]))
             else:
                 parser = providers.config.parser if place == 0 else None
-                self.stages.append(EditStage(providers, part, seed, protect, parser))
+                taught = any(later[0].replaces_labels for later in parts[place + 1 :])
+                self.stages.append(EditStage(providers, part, seed, protect, parser, taught))
             if place > 0 and self.stages[-1].needs_donor:
                 name = "+".join(call.name for call in part)
                 raise UserError(f"{name} needs a second input row. Put that method first.")
@@ -157,18 +171,31 @@ class Pipeline:
                 own = list(itertools.islice(made, rows))
                 rounds[number] = {
                     "texts": [self.rows.texts[c.row] if c.problem else c.texts for c in own],
-                    "labels": [copy.labels.tolist() for copy in own],
+                    "labels": [self._stored_labels(copy) for copy in own],
+                    "donors": [copy.donor for copy in own],
                     "problems": [copy.problem for copy in own],
                 }
                 if cached:
                     records.write_json(paths[number], rounds[number])
         return [
-            Copy(row, number, tuple(texts), np.array(labels, np.float32), problem=problem)
+            Copy(row, number, tuple(texts), _read_labels(labels), donor, problem)
             for number, stored in enumerate(rounds)
-            for row, (texts, labels, problem) in enumerate(
-                zip(stored["texts"], stored["labels"], stored["problems"], strict=True)
+            for row, (texts, labels, donor, problem) in enumerate(
+                zip(
+                    stored["texts"],
+                    stored["labels"],
+                    stored.get("donors", [None] * rows),
+                    stored["problems"],
+                    strict=True,
+                )
             )
         ]
+
+    def _stored_labels(self, copy: Copy) -> list[float] | str:
+        """Several labels a row may be a thousand, nearly all 0, so they are compressed."""
+        if not self.rows.schema.multi_label:
+            return copy.labels.tolist()
+        return base64.b64encode(zlib.compress(copy.labels.astype("<f4").tobytes())).decode()
 
     def load(self) -> None:
         """Fits and parses now, which takes all hosts. Then each can make copies alone."""
@@ -191,6 +218,12 @@ def _cut_into_stages(calls: Sequence[MethodCall]) -> Iterator[list[MethodCall]]:
             yield from ([call] for call in run)
         else:
             yield list(run)
+
+
+def _read_labels(stored: list[float] | str) -> np.ndarray:
+    if isinstance(stored, str):
+        return np.frombuffer(zlib.decompress(base64.b64decode(stored)), "<f4").astype(np.float32)
+    return np.array(stored, np.float32)
 
 
 def _stored_round(path: Path) -> dict[str, Any]:

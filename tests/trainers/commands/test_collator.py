@@ -52,6 +52,19 @@ def test_a_batch_has_the_rows_and_then_copies_with_mixed_labels(make, toy_tokeni
     assert len(collator([0, 1, 2])["labels"]) == 6  # The row that fills it up to four is left out.
 
 
+@pytest.mark.parametrize(
+    "labels", [[[1.0, 0.0, 1.0], [0.0, 1.0, 0.0]], [["card", "lost"], ["fee"]]]
+)
+def test_several_labels_a_row_are_floats(make, labels):
+    collator = make("concat", TEXTS[:2], labels)
+    batch = collator([0, 1])
+    assert batch["labels"].dtype == np.float32
+    assert batch["labels"].tolist() == [[1, 0, 1], [0, 1, 0], [1, 1, 1], [1, 1, 1]]
+    assert collator(collator.eval_rows(TEXTS[:1], labels[1:]))["labels"].tolist() == [[0, 1, 0]]
+    with pytest.raises(UserError, match="randmix cannot work with several labels"):
+        make("randmix", TEXTS[:2], labels)
+
+
 def test_default_labels_are_classes_drawn_from_the_soft_ones(make):
     collator = make(augment.label_smoothing(epsilon=0.5))
     drawn = collator([0] * 1024)["labels"]
