@@ -188,6 +188,30 @@ def test_trainer_minimises_the_mean_cross_entropy(toy_model, tmp_path, accumulat
 
 
 @pytest.mark.peers
+@pytest.mark.parametrize("accumulated", [1, 2])
+def test_trainer_minimises_the_models_own_loss_for_several_labels(toy_model, tmp_path, accumulated):
+    import transformers
+
+    without_dropout = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        toy_model, num_labels=3, **without_dropout
+    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(toy_model)
+    collator = Collator("none", TEXTS, [["a", "b"], [], ["c"], ["a"]], tokenizer)
+    settings = transformers.TrainingArguments(
+        tmp_path,
+        max_steps=1,
+        learning_rate=0,
+        per_device_train_batch_size=4 // accumulated,
+        gradient_accumulation_steps=accumulated,
+        dataloader_pin_memory=False,
+    )
+    loss = transformers.Trainer(model, settings, **collator.for_trainer()).train().training_loss
+    assert loss == pytest.approx(model(**collator(ROWS)).loss.item(), rel=1e-4)
+    assert model.config.problem_type == "multi_label_classification"
+
+
+@pytest.mark.peers
 @pytest.mark.parametrize(
     "name",
     [
