@@ -73,7 +73,7 @@ def add_files(parser: Parser, labelled: bool = False, tabular: bool = True) -> N
     add("--text-column", help="by name, by number from 1, or by a path such as data.text")
     add("--pair-column", help="the second text, where rows are pairs")
     if labelled:
-        add("--label-column")
+        add("--label-column", help="or several, with commas between them")
         add("--hidden-label", help="a label that marks a row as unlabelled")
         numeric = "the labels are classes, though they look like scores"
         add("--numeric-classes", action="store_const", const=True, help=numeric)
@@ -82,6 +82,31 @@ def add_files(parser: Parser, labelled: bool = False, tabular: bool = True) -> N
     add("--header", choices=["true", "false"])
     add("--quoted", choices=["true", "false"], help='whether " encloses cells')
     add("--sheet", help="of an xlsx file; or in a JSON file, the list that holds the rows")
+
+
+def add_several_labels(parser: Parser, prefix: str = "") -> None:
+    """`prefix` is "config.data." where the flags are short for settings."""
+    add = parser.add_argument_group(
+        "several labels a row, where the file leaves it open"
+    ).add_argument
+    add(
+        "--multi-label",
+        dest=f"{prefix}multi_label",
+        action=argparse.BooleanOptionalAction,
+        help="whether a row can have any number of labels",
+    )
+    add(
+        "--label-separator",
+        dest=f"{prefix}label_separator",
+        metavar="TEXT",
+        help="what stands between the labels of a cell, or the word space",
+    )
+    add(
+        "--empty-labels",
+        dest=f"{prefix}empty_labels",
+        choices=["no_label", "unlabelled"],
+        help="what an empty cell or list means (default: unlabelled for a cell, no_label for [])",
+    )
 
 
 def add_parser(parser: Parser) -> None:

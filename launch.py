@@ -56,6 +56,7 @@ def _experiment(arguments: list[str]) -> None:
     )
     parser.add_argument("--workdir", help="a folder or gs://BUCKET/FOLDER (default: runs/NAME)")
     cli.add_cluster(parser)
+    cli.add_several_labels(parser, "config.data.")
     flags, overrides = parser.parse_with_overrides(arguments)
     if flags.config is None:
         parser.error("Give --config or a command")
@@ -110,6 +111,7 @@ def _train(arguments: list[str]) -> None:
     add("--workdir", help="a folder or gs://BUCKET/FOLDER (default: runs/train_NAME)")
     for name in ("text", "pair", "label"):
         setting(f"--{name}-column", f"data.{name}_column", "COLUMN")
+    cli.add_several_labels(parser, "config.data.")
     flags, overrides = parser.parse_with_overrides(arguments)
 
     from textgraft import train
@@ -160,6 +162,7 @@ def _augment(arguments: list[str]) -> None:
     )
     add, switch = parser.add_argument, parser.add_switch
     cli.add_files(parser, labelled=True)
+    cli.add_several_labels(parser)
     add("--method", required=True, help="a name from `list`, FILE.py:FUNCTION, or several with +")
     amount = parser.add_mutually_exclusive_group().add_argument
     amount("-n", type=int, default=1, help="copies of each row (default: 1)")
@@ -247,6 +250,7 @@ def _compare(arguments: list[str]) -> None:
     add("--worthwhile", type=float, default=2, metavar="POINTS", help=worthwhile)
     for name in ("text", "pair", "label"):
         setting(f"--{name}-column", f"data.{name}_column", "COLUMN")
+    cli.add_several_labels(parser, "config.data.")
     flags, overrides = parser.parse_with_overrides(arguments)
     keys = (
         "against",
@@ -283,11 +287,12 @@ def _predict(arguments: list[str]) -> None:
     parser = cli.Parser("predict", description="Writes a file's rows with their predicted labels.")
     parser.add_argument("workdir", type=Path, help="a finished run, or its model folder")
     cli.add_files(parser)
+    cli.add_several_labels(parser)
     add = parser.add_argument
     add("--label-column", help="the true labels to score against, if their name is unusual")
-    unsure = "leave the prediction empty where its probability is below P, from 0 to 1"
+    unsure = "leave the prediction empty where its confidence is below P, from 0 to 1"
     add("--min-confidence", type=float, default=0, metavar="P", help=unsure)
-    add("--top-k", type=cli.count, default=1, metavar="K", help="write the K likeliest labels")
+    add("--top-k", type=cli.count, metavar="K", help="write the K likeliest labels")
     flags = parser.parse_args(arguments)
     if not 0 <= flags.min_confidence <= 1:
         parser.error("--min-confidence must lie between 0 and 1")
@@ -303,6 +308,8 @@ def _predict(arguments: list[str]) -> None:
         _say(f"{done.blank} of them have no prediction: they have no text.")
     if done.unreadable:
         _say(f"{done.unreadable} of them have only unknown tokens, so their prediction is a guess.")
+    if done.no_label:
+        _say(f"To {done.no_label} of them no label applies, so their prediction is [].")
     if flags.min_confidence:
         _say(f"{done.unsure} of them have no prediction: their confidence is too low.")
     if done.unsure and done.sure_accuracy is not None:

@@ -73,6 +73,19 @@ class Columns(NamedTuple):
     label: str | None
 
 
+class LabelForm(NamedTuple):
+    """How a table holds its labels.
+
+    Attributes:
+        separator: What stands between the labels of a cell, unless they are a list.
+        marks: The cells for no and for yes, where each of the `columns` is a label.
+    """
+
+    columns: tuple[str, ...]
+    separator: str = ""
+    marks: tuple[object, ...] = ()
+
+
 @dataclasses.dataclass(frozen=True)
 class Schema:
     """What the rows of a dataset look like. It is saved with a model.
@@ -86,6 +99,7 @@ class Schema:
         labels: What the classes stand for in Python, where they came from there.
         thresholds: With several labels a row, the probability from which each one is predicted.
             By default that is a half.
+        label_form: How the source held the labels, unless it had one a row in one column.
     """
 
     classes: tuple[str, ...]
@@ -96,6 +110,7 @@ class Schema:
     hidden_label: str | None = None
     labels: tuple[object, ...] = ()
     thresholds: tuple[float, ...] = ()
+    label_form: LabelForm | None = None
 
     @property
     def multi_label(self) -> bool:

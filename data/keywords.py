@@ -1,6 +1,7 @@
 """The words that mark a class, found from labelled rows."""
 
 import collections
+import itertools
 import logging
 from typing import Any
 
@@ -27,18 +28,15 @@ def find_keywords(rows: Examples) -> list[str]:
 
     A word marks a class if Fisher's exact test finds it in more of that class's rows than chance
     would. A stop word does only if most of its rows are of that class. The words of the labels'
-    own names count too.
+    own names count too. With several labels a row, a class's rows are all those that have it.
     """
-    if len(sizes := np.bincount(rows.labels)) < 2:
+    if len(sizes := rows.sizes) < 2:
         raise UserError("To find the words that mark a class, there must be two or more labels.")
-    pairs = collections.Counter(
-        (word, label)
-        for row, label in zip(rows.texts, rows.labels.tolist(), strict=True)
-        for word in _words(" ".join(row))
-    )
-    totals: collections.Counter[str] = collections.Counter()
-    for (word, _), count in pairs.items():
-        totals[word] += count
+    pairs, totals = collections.Counter[tuple[str, int]](), collections.Counter[str]()
+    for texts, labels in zip(rows.texts, rows.labels, strict=True):
+        classes = np.flatnonzero(labels == 1) if rows.schema.multi_label else [labels]
+        totals.update(found := _words(" ".join(texts)))
+        pairs.update(itertools.product(found, map(int, classes)))
     words = np.array([word for word, _ in pairs], object)
     own, total = np.array([*pairs.values()], int), np.array([totals[word] for word in words], int)
     size = sizes[[label for _, label in pairs]]

@@ -72,3 +72,20 @@ def cover(labels: Indicators, shots: int, rng: np.random.Generator) -> Chosen:
                 chosen[best] = True
                 counts += labels[best]
     return chosen[np.argsort(order)]
+
+
+def top_up(labels: Indicators, target: int, rng: np.random.Generator) -> Int[np.ndarray, " row"]:
+    """The copies of each row with which every label that has rows gets at least `target`.
+
+    The rarest label goes first, and its rows take turns. A copy counts for all its labels.
+    """
+    sizes = labels.sum(axis=0)
+    copies, counts = np.zeros(len(labels), int), sizes.copy()
+    for label in np.argsort(sizes, kind="stable"):
+        if 0 < counts[label] < target:
+            rows = rng.permutation(np.flatnonzero(labels[:, label]))
+            each, extra = divmod(target - counts[label], len(rows))
+            more = each + (np.arange(len(rows)) < extra)
+            copies[rows] += more
+            counts += more @ labels[rows]
+    return copies

@@ -34,11 +34,22 @@ def verdicts(table: Table) -> list[str] | None:
     return found if any(found) else None
 
 
-def read_annotations(table: Table, name: str, texts: Sequence[str]) -> tuple[list[Any], list[int]]:
-    """Each row's cell in the field `name`, and the rows that are left out, whose cells are None."""
+def read_annotations(
+    table: Table, name: str, texts: Sequence[str], multi_label: bool | None = False
+) -> tuple[list[Any], list[int]]:
+    """Each row's cell in the field `name`, and the rows that are left out, whose cells are None.
+
+    Args:
+        multi_label: Whether an annotation with no label is a vote for none, and not a skip. With
+            None, it is if any annotation has several labels.
+    """
     column, path = table.locate(name)
     if column in ANNOTATIONS and path:
-        cells, left_out = _from_lists(table.columns[column], path)
+        lists = list(map(unpacked, table.columns[column]))
+        if multi_label is None:
+            votes = (vote for own in lists if isinstance(own, list) for vote in _votes(own, path))
+            multi_label = any(labels_in(vote)[1:] for vote in votes)
+        cells, left_out = _from_lists(lists, path, multi_label)
     else:
         cells, left_out = list(table.cells(name)), {}
     for row, verdict in enumerate(verdicts(table) or ()):
@@ -64,10 +75,12 @@ def read_annotations(table: Table, name: str, texts: Sequence[str]) -> tuple[lis
     return cells, list(left_out)
 
 
-def _from_lists(column: Sequence[Any], path: str) -> tuple[list[Any], dict[int, str]]:
+def _from_lists(
+    column: Sequence[Any], path: str, multi_label: bool
+) -> tuple[list[Any], dict[int, str]]:
     cells, left_out, outvoted = [], {}, 0
-    for row, cell in enumerate(map(unpacked, column)):
-        votes = _votes(cell, path) if isinstance(cell, list) else [reach(cell, path)]
+    for row, cell in enumerate(column):
+        votes = _votes(cell, path, multi_label) if isinstance(cell, list) else [reach(cell, path)]
         winner = _majority(votes or [None])
         cells.append(votes[winner] if votes and winner is not None else None)
         if winner is None:
@@ -81,7 +94,7 @@ def _from_lists(column: Sequence[Any], path: str) -> tuple[list[Any], dict[int, 
     return cells, left_out
 
 
-def _votes(annotations: list[Any], path: str) -> list[Any]:
+def _votes(annotations: list[Any], path: str, multi_label: bool = False) -> list[Any]:
     """Each annotator's label. An annotation that is marked as the truth silences the others."""
     step, _, rest = path.partition(".")
     if step.isdecimal():
@@ -89,7 +102,9 @@ def _votes(annotations: list[Any], path: str) -> list[Any]:
     valid = [
         item
         for item in annotations
-        if isinstance(item, dict) and not _is_cancelled(item) and labels_in(reach(item, path))
+        if isinstance(item, dict)
+        and not _is_cancelled(item)
+        and (multi_label or labels_in(reach(item, path)))
     ]
     by_annotator = collections.defaultdict(list)
     for place, item in enumerate([item for item in valid if item.get("ground_truth")] or valid):

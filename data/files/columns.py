@@ -64,11 +64,9 @@ def _text(cell: Any, table: Table, name: str, row: int) -> str:
 
 def find_text_columns(table: Table, options: ReadOptions) -> tuple[str, ...]:
     """The column of the text, and that of the second text where rows are pairs."""
-    text, pair, label = (
-        _asked_for(table, options, field)
-        for field in ("text_column", "pair_column", "label_column")
-    )
-    asked = [name for name in (text, pair, label) if name is not None]
+    text, pair = (_asked_for(table, options, field) for field in ("text_column", "pair_column"))
+    labels = listed_columns(table, options) or [_asked_for(table, options, "label_column")]
+    asked = [name for name in (text, pair, *labels) if name is not None]
     if len(set(asked)) < len(asked):
         raise UserError("The text, pair and label columns must be different columns.")
     if text is not None:
@@ -88,17 +86,33 @@ def find_label_column(table: Table, options: ReadOptions, texts: Sequence[str]) 
         raise _unclear(table, "label", flag, options)
     found = candidates.label_candidates(table, texts)
     if len(found) > 1 and all(name in table.columns for name in found):
-        found = [name for name in found if 1 < len(_values(table, name)) < len(table)]
+        found = [name for name in found if repeats_values(table, name)]
     if len(found) == 1:
         _refuse_repeated(table, found[0], flag)
         return found[0]
-    binary = {"0", "1", "0.0", "1.0", "true", "false"}
-    if len(found) > 1 and all(_values(table, name) <= binary for name in found):
-        raise UserError(
-            f"{table.source} has several yes/no columns ({', '.join(found)}). Multi-label "
-            f"data is not supported: choose one with {flag}=NAME."
-        )
-    raise _unclear(table, "label", flag, options)
+    error = _unclear(table, "label", flag, options)
+    if len(found) < 2:
+        raise error
+    raise UserError(
+        f"{error} For several labels a row, list their columns with commas, or take all yes/no "
+        f"columns with {options.label_setting('multi_label', True)}."
+    )
+
+
+def listed_columns(table: Table, options: ReadOptions) -> list[str]:
+    """The label columns, if the user has listed several with commas, or by a name they share."""
+    asked = options.label_column or ""
+    if options.multi_label and (first := table.find(f"{asked} (1)")):
+        return [name for name in table.columns if name.rpartition(" (")[0] == first[:-4]]
+    if "," not in asked or table.find(asked):
+        return []
+    names = (name.strip() for name in asked.split(","))
+    return list(dict.fromkeys(_chosen(table, name, options.flag("label_column")) for name in names))
+
+
+def repeats_values(table: Table, name: str) -> bool:
+    """Whether a column is neither constant nor different in every row."""
+    return 1 < len(_values(table, name)) < len(table)
 
 
 def _values(table: Table, name: str) -> set[str]:
@@ -108,17 +122,20 @@ def _values(table: Table, name: str) -> set[str]:
 
 
 def _asked_for(table: Table, options: ReadOptions, field: str) -> str | None:
-    """The column that the user chose, by name or by number."""
-    if (asked := getattr(options, field)) is None:
-        return None
+    asked = getattr(options, field)
+    return None if asked is None else _chosen(table, asked, options.flag(field))
+
+
+def _chosen(table: Table, asked: str, flag: str) -> str:
+    """The column that the user chose with `flag`, by name or by number."""
     if (name := table.find(asked)) is not None:
         return name
     if (first := table.find(f"{asked} (1)")) is not None:
-        _refuse_repeated(table, first, options.flag(field))
+        _refuse_repeated(table, first, flag)
     if asked.isdecimal() and 1 <= int(asked) <= len(table.columns):
         return list(table.columns)[int(asked) - 1]
     raise UserError(
-        f"{table.source} has no column {asked!r}. Set {options.flag(field)} to one of its "
+        f"{table.source} has no column {asked!r}. Set {flag} to one of its "
         f"columns: {_listing(table)}."
     )
 

@@ -40,15 +40,15 @@ def has_label_cells(text: str) -> bool:
 
 
 def read_fasttext(text: str) -> tuple[dict[str, Sequence[Any]], list[int]]:
-    """The columns, and each row's line. A line with several labels has a list of them."""
-    texts, labels, lines = [], [], []
+    """The columns, and each row's line. If any line has several labels, all have a list."""
+    texts, labels, lines = [], list[Any](), []
     for number, line in enumerate(lines_of(text), 1):
         if line := line.lstrip():
             names = [name.rstrip(",") for name in _LABEL.findall(line)]
             rest = _LABEL.sub("", line)
             ends_in_label = line.split()[-1].startswith("__label__")
             texts.append(rest.rstrip() if ends_in_label else rest)
-            labels.append(names[0] if len(names) == 1 else names or None)
+            labels.append(names or None)
             lines.append(number)
     # fastText's own examples put a comma between the label and the text.
     labelled = [row for row, label in enumerate(labels) if label]
@@ -56,4 +56,6 @@ def read_fasttext(text: str) -> tuple[dict[str, Sequence[Any]], list[int]]:
         if sum(bool(comma.search(texts[row])) for row in labelled) > 0.8 * len(labelled):
             for row in labelled:
                 texts[row] = comma.sub("", texts[row])
-    return {"text": texts, "label": labels}, lines
+    if any(labels[row][1:] for row in labelled):
+        return {"text": texts, "label": labels}, lines
+    return {"text": texts, "label": [own and own[0] for own in labels]}, lines

@@ -26,8 +26,8 @@ def frame_columns(data: Any) -> dict[str, list[Any]] | None:
     if is_dataset(data):
         columns = data.to_dict()
         for name, feature in data.features.items():
-            if hasattr(feature, "names"):
-                columns[name] = class_names(columns[name], feature.names)
+            if names := names_of_classes(feature):
+                columns[name] = class_names(columns[name], names)
         return columns
     if not is_dataframe(data):
         return None
@@ -35,6 +35,12 @@ def frame_columns(data: Any) -> dict[str, list[Any]] | None:
         raise UserError("The DataFrame has two columns of one name. Rename one of them.")
     cells = data.astype(object).where(data.notna(), None)
     return {str(name): list(map(_plain_cell, cells[name].tolist())) for name in data.columns}
+
+
+def names_of_classes(feature: Any) -> list[str]:
+    """Those of a dataset's ClassLabel, or of a list of them. Other features have none."""
+    inner = feature[0] if isinstance(feature, list) else getattr(feature, "feature", feature)
+    return getattr(inner, "names", [])
 
 
 def label_list(labels: Iterable[Any]) -> list[Any]:

@@ -1,8 +1,12 @@
 """From a cell to the name of its label, in one spelling."""
 
+import ast
+import contextlib
+import json
 import logging
 import re
 import unicodedata
+import warnings
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -23,6 +27,12 @@ _SHAPING = r"[\u200c\u200d\p{Variation_Selector}]"
 _TAGS = r"[\U000e0020-\U000e007f]"  # They tell the flags of Scotland and Wales apart.
 _INVISIBLE = regex.compile(rf"(?V1)[\p{{Default_Ignorable_Code_Point}}--{_SHAPING}--{_TAGS}]")
 _NOT_IN_KEYS = regex.compile(rf"{_INVISIBLE.pattern}|{_SHAPING}|\p{{Cc}}")
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_ITEM = rf"{_QUOTED}|\d++\.?+\d*+"
+_PRINTED = re.compile(
+    rf"\[\s*(?:(?:{_ITEM})\s*)+\]|\((?:(?:{_ITEM}),\s*)+(?:{_ITEM})?\)"
+    rf"|\{{(?:(?:{_ITEM}),?\s*)+\}}|(?:set)?\(\)"
+)
 _NAME_KEYS = ("choices", "rating", "name", "label", "value")
 
 # What pandas, databases and spreadsheets write for a missing value.
@@ -53,13 +63,15 @@ def label_names(cells: Sequence[Any], table: Table) -> list[str]:
 def _one_label(cell: Any, table: Table, row: int) -> str:
     names = labels_in(cell)
     if len(names) > 1:
-        raise several_labels(table, row, cell)
+        raise UserError(
+            f"{table.where(row)} has several labels, where one is expected: {str(cell)[:80]}."
+        )
     return names[0] if names else ""
 
 
 def labels_in(cell: Any) -> list[str]:
     """The different labels in a cell, which may be a list, an object, or the JSON of either."""
-    cell = unpacked(cell.tolist() if isinstance(cell, np.ndarray | np.generic) else cell)
+    cell = as_collection(cell)
     if isinstance(cell, list | tuple | set | frozenset):
         return list(dict.fromkeys(name for item in cell for name in labels_in(item)))
     if isinstance(cell, dict):
@@ -68,6 +80,21 @@ def labels_in(cell: Any) -> list[str]:
     if name.startswith("__label__"):
         return [spelling(part.strip(" ,")) for part in name.split("__label__") if part.strip(" ,")]
     return [name] if label_key(name) else []
+
+
+def as_collection(cell: Any) -> Any:
+    """As `unpacked`, but also for arrays, and for arrays, tuples and sets as pandas saves them."""
+    if isinstance(cell, np.ndarray | np.generic):
+        cell = cell.tolist()
+    if isinstance(cell, str) and _PRINTED.fullmatch(cell):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return list(map(_literal, re.findall(_ITEM, cell.removeprefix("set"))))
+    return unpacked(cell)
+
+
+def _literal(item: str) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # About escapes in what is only text.
+        return json.loads(item) if item[0] == '"' else ast.literal_eval(item)
 
 
 def _labels_in_object(cell: dict[Any, Any]) -> list[str]:
@@ -138,10 +165,3 @@ def missing_keys(names: Collection[str], options: ReadOptions) -> set[str]:
     if len(others) > 1 and all(is_number(key) or key in ("true", "false") for key in others):
         missing |= set(map(label_key, _MISSING_AMONG_NUMBERS))
     return missing
-
-
-def several_labels(table: Table, row: int, cell: Any) -> UserError:
-    return UserError(
-        f"{table.where(row)} has several labels: {str(cell)[:80]}. Multi-label data is not "
-        "supported: keep one label a row, or train a yes/no classifier for each label."
-    )

@@ -1,4 +1,4 @@
-"""Refuses labels that are not classes: scores, ids, and combinations of other labels."""
+"""Refuses labels that are not classes: scores and ids."""
 
 import collections
 import logging
@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ...errors import UserError
-from .label_cells import several_labels
 from .options import ReadOptions, folded
 from .tables import Table
 
@@ -47,6 +46,8 @@ def check_classes(
     if numeric and options.numeric_classes:
         return
     insist = f"If each number is a class, set {options.setting('numeric_classes', True)}."
+    if any("," in name for name in rows):
+        insist += f" If commas join labels, set {options.label_setting('label_separator', ',')}."
     labelled = sum(map(len, rows.values()))
     if numeric and _look_like_scores(rows, column):
         names = list(rows)
@@ -55,7 +56,6 @@ def check_classes(
             "look like a regression target: continuous scores or amounts, and not classes. "
             f"textgraft only classifies, so group them into a few classes. {insist}"
         )
-    _check_combinations(rows, table)
     may_be_a_batch = options.from_python and not options.training and labelled <= _BATCH_ROWS
     if len(rows) > 20 and len(rows) > 0.9 * labelled and not may_be_a_batch:
         raise UserError(
@@ -93,16 +93,6 @@ def _are_outline_codes(names: Sequence[str]) -> bool:
     if len(counts) == 1:
         return 0 not in groups
     return any(len(own) != 9 for own in counts[:-1])
-
-
-def _check_combinations(rows: Mapping[str, Sequence[int]], table: Table) -> None:
-    parts = {name: set(re.split(r"\s*[,;|]\s*|\b#\b", name)) for name in rows}
-    uses = collections.Counter(part for own in parts.values() for part in own)
-    for name, own in parts.items():
-        # "Arts, crafts" is one label, unless its parts also turn up in others.
-        combined = len(own) > 1 and all(uses[p] > 1 for p in own) and not own.isdisjoint(parts)
-        if combined or re.fullmatch(r"\[.*,.*\]", name):
-            raise several_labels(table, rows[name][0], name)
 
 
 def check_texts(

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..examples import HIDDEN, Examples
-from .label_cells import label_key, labels_in
+from .label_cells import as_collection, label_key, labels_in
 from .label_checks import check_classes
 from .labels import UNKNOWN, Labels, class_places, rows_by_class
-from .nested import unpacked
 from .options import ReadOptions
 from .tables import Table
 
@@ -22,7 +21,9 @@ def label_set(cell: Any) -> LabelSet:
     """The labels in a cell. A list or an object says which apply, even if none does."""
     if names := labels_in(cell):
         return names
-    return [] if isinstance(unpacked(cell), list | tuple | set | frozenset | dict) else None
+    if isinstance(cell := as_collection(cell), dict):
+        return [] if any(value is not None for value in cell.values()) else None
+    return [] if isinstance(cell, list | tuple | set | frozenset) else None
 
 
 def clean_label_sets(cells: Sequence[Any], options: ReadOptions, *, checked: bool = True) -> Labels:

@@ -3,28 +3,38 @@
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ...errors import UserError
-from ..examples import MULTI_LABEL, SINGLE_LABEL, Columns, Examples, Schema
-from .annotations import read_annotations
+from ..examples import HIDDEN, MULTI_LABEL, SINGLE_LABEL, Columns, Examples, LabelForm, Schema, Text
 from .candidates import may_have_labels
-from .columns import find_label_column, find_text_columns, texts_of
-from .label_cells import label_names, labels_in
+from .columns import find_text_columns, texts_of
+from .forms import Annotations
+from .label_cells import label_names
 from .label_checks import check_classes, check_texts, report_lone_rows
-from .label_sets import indicators, label_set, rows_by_label
-from .labels import Labels, class_indices, rows_by_class
+from .label_columns import LabelColumns, find_label_columns, label_columns_like
+from .label_reading import read_labels
+from .label_sets import indicators, rows_by_label
+from .labels import class_indices, rows_by_class
 from .options import ReadOptions
 from .tables import Table
 
 log = logging.getLogger(__name__)
 
 
+class Labelled(NamedTuple):
+    """A table's rows, and how it holds their labels, if it has any."""
+
+    examples: Examples
+    annotations: Annotations | None
+
+
 def label_splits(
     tables: Mapping[str, Table], options: ReadOptions, *, renames: Mapping[str, str]
 ) -> dict[str, Examples]:
-    """The rows of every split, with the classes of the training split.
+    """The rows of every split, with the task and the classes of the training split.
 
     Rows that an annotator rejected or skipped are left out. `positions` says which are there.
 
@@ -32,70 +42,111 @@ def label_splits(
         tables: By split; "train" must be among them.
         renames: New names for labels, where a source has its own.
     """
-    train = tables["train"]
-    text_columns = find_text_columns(train, options)
-    label_column = find_label_column(train, options, text_columns)
-    used = {train.locate(name)[0] for name in (*text_columns, label_column)}
-    if unused := [name for name in train.columns if name not in used]:
-        listed = ", ".join([*unused[:30], "..."] if unused[30:] else unused)
-        log.info(f"{train.source}: these columns are not used: {listed}.")
-    texts, cells, kept = {}, {}, {}
-    for split, table in tables.items():
-        own_texts, own_label = _columns_like(table, text_columns, label_column, options, split)
-        note = ", no labels" if own_label is None else f", label in {own_label!r}"
-        texts[split], kept[split] = texts_of(table, own_texts, note), np.arange(len(table))
-        cells[split] = [None] * len(table)
-        if own_label is not None:
-            cells[split], left_out = read_annotations(table, own_label, own_texts)
-            kept[split] = np.setdiff1d(kept[split], left_out)
-
-    if any(len(labels_in(cell)) > 1 for cell in cells["train"]):
-        task, sets = MULTI_LABEL, {split: list(map(label_set, own)) for split, own in cells.items()}
-        rows = rows_by_label(sets["train"], train, options)
-        check_classes(rows, train, label_column, options)
-        labels = {
-            split: indicators(sets[split], tuple(rows), tables[split], options) for split in tables
-        }
-    else:
-        task, names = (
-            SINGLE_LABEL,
-            {
-                split: [renames.get(name, name) for name in label_names(cells[split], table)]
-                for split, table in tables.items()
-            },
-        )
-        rows = rows_by_class(names["train"], train, options)
-        check_classes(rows, train, label_column, options)
-        check_texts(rows, texts["train"], train, options)
-        report_lone_rows(rows, train)
-        labels = {
-            split: Labels(tuple(rows), class_indices(names[split], tuple(rows), table, options))
-            for split, table in tables.items()
-        }
-    columns = Columns(text_columns, label_column)
-    schema = Schema((), len(text_columns), task, columns=columns, hidden_label=options.hidden_label)
+    train = _training_rows(tables["train"], options, renames).examples
     return {
-        split: Examples(
-            texts=texts[split],
-            labels=labels[split].indices,
-            schema=dataclasses.replace(schema, classes=labels[split].classes),
-            positions=np.arange(len(table)),
-            source_rows=len(table),
-            path=table.path,
-        ).select(kept[split])
+        split: train
+        if split == "train"
+        else _rows_like(table, train.schema, split, options, renames)
         for split, table in tables.items()
     }
 
 
-def label_table(table: Table, options: ReadOptions) -> Examples:
+def label_table(table: Table, options: ReadOptions) -> Labelled:
     """The rows of one table. If it has nothing but text and ids, they count as one class."""
     texts = find_text_columns(table, options)
     if options.label_column or may_have_labels(table, texts):
-        return label_splits({"train": table}, options, renames={})["train"]
+        return _training_rows(table, options, {})
     rows = texts_of(table, texts, ", no labels")
     labels, positions = np.zeros(len(table), np.int32), np.arange(len(table))
     schema = Schema(("text",), len(texts), columns=Columns(texts, None))
-    return Examples(rows, labels, schema, positions, len(table), table.path)
+    return Labelled(Examples(rows, labels, schema, positions, len(table), table.path), None)
+
+
+def _training_rows(table: Table, options: ReadOptions, renames: Mapping[str, str]) -> Labelled:
+    text_columns = find_text_columns(table, options)
+    columns = find_label_columns(table, text_columns, options)
+    used = {table.locate(name)[0] for name in (*text_columns, *columns.names)}
+    if unused := [name for name in table.columns if name not in used]:
+        log.info(f"{table.source}: these columns are not used: {_listing(unused)}.")
+    texts = texts_of(table, text_columns, _note(columns))
+    read = _read(table, columns, text_columns, options, renames)
+    if read.multi_label:
+        rows = rows_by_label(read.cells, table, options)
+        check_classes(rows, table, columns.names[0], options)
+        log.info(f"{table.source}: a row can have several of the {len(rows)} labels.")
+        if not any(own[1:] for own in read.cells if own):
+            remedy = options.label_setting("label_separator", "TEXT")
+            log.warning(f"No row has several labels. If cells join them, set {remedy}.")
+    else:
+        rows = rows_by_class(read.cells, table, options)
+        check_classes(rows, table, columns.names[0], options)
+        check_texts(rows, texts, table, options)
+        report_lone_rows(rows, table)
+    schema = Schema(
+        classes=tuple(rows),
+        texts=len(text_columns),
+        task_name=MULTI_LABEL if read.multi_label else SINGLE_LABEL,
+        columns=Columns(text_columns, columns.names[0]),
+        hidden_label=options.hidden_label,
+        label_form=read.form.layout if read.multi_label or columns.yes_no else None,
+    )
+    return Labelled(_examples(table, texts, read, schema, options), read)
+
+
+def _rows_like(
+    table: Table, schema: Schema, split: str, options: ReadOptions, renames: Mapping[str, str]
+) -> Examples:
+    """The rows of a dev or test split, where the training rows have `schema`."""
+    assert schema.columns and schema.columns.label
+    options = dataclasses.replace(options, multi_label=schema.multi_label)
+    text_columns, columns = text_columns_like(table, schema.columns.texts, options), None
+    if _own_names(table, schema.columns.texts):
+        like = schema.label_form or LabelForm((schema.columns.label,))
+        columns = label_columns_like(table, text_columns, like)
+    if columns is None and (split != "test" or may_have_labels(table, text_columns)):
+        columns = find_label_columns(table, text_columns, options)
+    texts = texts_of(table, text_columns, _note(columns))
+    if columns is None:
+        shape = (len(table), len(schema.classes)) if schema.multi_label else len(table)
+        labels = np.full(shape, HIDDEN, np.int8 if schema.multi_label else np.int32)
+        return Examples(texts, labels, schema, np.arange(len(table)), len(table), table.path)
+    read = _read(table, columns, text_columns, options, renames, schema)
+    return _examples(table, texts, read, schema, options)
+
+
+def _examples(
+    table: Table, texts: Sequence[Text], read: Annotations, schema: Schema, options: ReadOptions
+) -> Examples:
+    if schema.multi_label:
+        classes, labels = indicators(read.cells, schema.classes, table, options)
+        schema = dataclasses.replace(schema, classes=classes)
+    else:
+        labels = class_indices(read.cells, schema.classes, table, options)
+    rows = Examples(texts, labels, schema, np.arange(len(table)), len(table), table.path)
+    return rows.select(np.setdiff1d(rows.positions, read.left_out))
+
+
+def _read(
+    table: Table,
+    columns: LabelColumns,
+    texts: Sequence[str],
+    options: ReadOptions,
+    renames: Mapping[str, str],
+    like: Schema | None = None,
+) -> Annotations:
+    """With one label a row, each cell is that label's name."""
+    read = read_labels(table, columns, texts, options, like)
+    if read.multi_label:
+        return read
+    return read._replace(cells=[renames.get(name, name) for name in label_names(read.cells, table)])
+
+
+def _note(columns: LabelColumns | None) -> str:
+    return f", label in {_listing([*map(repr, columns.names)])}" if columns else ", no labels"
+
+
+def _listing(names: Sequence[str]) -> str:
+    return ", ".join([*names[:30], "..."] if names[30:] else names)
 
 
 def text_columns_like(
@@ -117,15 +168,3 @@ def _own_names(table: Table, names: Sequence[str]) -> tuple[str, ...]:
     """The table's spelling of `names`, if it has them all. A column's number is no name."""
     found = [own for name in names if not name.isdigit() and (own := table.find(name))]
     return tuple(found) if len(found) == len(names) else ()
-
-
-def _columns_like(
-    table: Table, texts: tuple[str, ...], label: str, options: ReadOptions, split: str
-) -> tuple[tuple[str, ...], str | None]:
-    """The columns of a split that answer to those of the training split."""
-    found = text_columns_like(table, texts, options)
-    if _own_names(table, texts) and (own := table.find(label)):
-        return found, own
-    if split == "test" and not may_have_labels(table, found):
-        return found, None
-    return found, find_label_column(table, options, found)

@@ -15,6 +15,7 @@ from .headers import is_number
 from .label_cells import label_key, label_names, missing_keys, spelling
 from .label_checks import check_classes, report_lone_rows
 from .options import ReadOptions
+from .separators import find_separators
 from .tables import Table
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,11 @@ def clean_labels(cells: Sequence[Any], options: ReadOptions, *, checked: bool = 
     rows = rows_by_class(names, table, options)
     if checked:
         check_classes(rows, table, None, options)
+        if separators := find_separators(names, table, options):
+            raise UserError(
+                f"The labels seem to be several a row, with {separators[0]!r} between them. Give "
+                f"them as lists; or else set {options.setting('multi_label', False)}."
+            )
         report_lone_rows(rows, table)
     classes = tuple(rows)
     return Labels(classes, class_indices(names, classes, table, options))

@@ -3,9 +3,11 @@
 import codecs
 import dataclasses
 import re
+import shlex
 from collections.abc import Iterable
+from typing import Literal
 
-from ...errors import UserError
+from ...errors import UserError, unknown
 
 TEXT_NAMES = frozenset(
     ["text", "texts", "sentence", "review", "utterance", "question", "query", "comment", "message"]
@@ -43,7 +45,11 @@ class FileOptions:
     Attributes:
         text_column: By name, by number from 1, or by a dotted path such as `data.text`.
         pair_column: The second text, where rows are pairs.
-        label_column: Named in the same ways.
+        label_column: Named in the same ways. Several have commas between them.
+        multi_label: Whether a row can have any number of labels.
+        label_separator: What stands between the labels of a cell, or `space`. It implies the above.
+        empty_labels: With several labels a row, what both an empty cell and an empty list mean.
+            By default the first is "unlabelled", and the second "no_label".
         hidden_label: A label that marks a row as unlabelled, as an empty cell does.
         numeric_classes: Whether numbers that look like scores or ids are classes all the same.
         encoding: Of text files, as Python names it.
@@ -56,6 +62,9 @@ class FileOptions:
     text_column: str | None = None
     pair_column: str | None = None
     label_column: str | None = None
+    multi_label: bool | None = None
+    label_separator: str | None = None
+    empty_labels: Literal["no_label", "unlabelled"] | None = None
     hidden_label: str | None = None
     numeric_classes: bool | None = None
     encoding: str | None = None
@@ -78,6 +87,17 @@ class ReadOptions(FileOptions):
     from_python: bool = False
 
     def __post_init__(self) -> None:
+        if self.empty_labels not in (None, "no_label", "unlabelled"):
+            raise unknown("meaning of empty labels", self.empty_labels, ["no_label", "unlabelled"])
+        if self.label_separator:
+            if self.multi_label is False:
+                raise UserError(
+                    f"{self.label_setting('label_separator', self.label_separator)} is for several "
+                    f"labels a row, but {self.label_setting('multi_label', False)} is set too."
+                )
+            object.__setattr__(self, "multi_label", True)
+            if self.label_separator == "space":
+                object.__setattr__(self, "label_separator", " ")
         if self.separator in ("tab", r"\t"):
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -109,13 +129,30 @@ class ReadOptions(FileOptions):
             return f"{self.flag(field)}=true" if self.training else self.flag(field)
         return f"{self.flag(field)}={value}"
 
+    def label_setting(self, field: str, value: str | bool) -> str:
+        """As `setting`, for the fields about several labels, whose flags all commands share."""
+        if self.from_python:
+            return self.setting(field, value)
+        name = field.replace("_", "-")
+        if isinstance(value, bool):
+            return f"--{name}" if value else f"--no-{name}"
+        return f"--{name}={shlex.quote(value)}"
+
+    def which_task(self, doubt: str) -> UserError:
+        return UserError(
+            f"{doubt} If a row can have several labels, set "
+            f"{self.label_setting('multi_label', True)}; if it has one, set "
+            f"{self.label_setting('multi_label', False)}."
+        )
+
     def or_set(self, field: str, value: str) -> str:
         """Ends a remedy with a flag for the file's format."""
         return f", or set {self.flag(field)}={value}."
 
     def is_asked_for(self, cell: object) -> bool:
         """Whether the user has chosen a column by this name."""
-        asked = (self.text_column, self.pair_column, self.label_column)
+        listed = (self.label_column or "").split(",")
+        asked = (self.text_column, self.pair_column, self.label_column, *listed)
         return any(folded(cell) == folded(name) for name in asked if name and not name.isdigit())
 
     def is_column_name(self, cell: object) -> bool:

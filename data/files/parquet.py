@@ -29,15 +29,33 @@ def read_parquet(content: bytes, path: Path) -> dict[str, Sequence[Any]]:
     # Hugging Face datasets store class indices, and keep the names in the file's metadata.
     metadata = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
     for name, feature in metadata.get("info", {}).get("features", {}).items():
-        if name in columns and isinstance(feature, dict) and feature.get("names"):
+        if name in columns and (names := _names_in(feature)):
             with contextlib.suppress(IndexError, TypeError):  # Edits can leave the metadata stale.
-                columns[name] = class_names(columns[name], feature["names"])
+                columns[name] = class_names(columns[name], names)
     return columns
 
 
-def class_names(indices: Sequence[int | None], names: Sequence[str]) -> list[str | None]:
-    """Spells out a column of class indices, in which the hub and TFDS write -1 for 'withheld'."""
-    return [None if index is None or index < 0 else names[index] for index in indices]
+def _names_in(feature: Any) -> list[str] | None:
+    """Those of a ClassLabel, or of a list of them."""
+    if isinstance(feature, list) and len(feature) == 1:
+        return _names_in(feature[0])
+    if not isinstance(feature, dict):
+        return None
+    return feature.get("names") or _names_in(feature.get("feature"))
+
+
+def class_names(cells: Sequence[Any], names: Sequence[str]) -> list[Any]:
+    """Spells out class indices or lists of them. The hub and TFDS write -1 for 'withheld'."""
+    lists = [cell for cell in cells if isinstance(cell, list)]
+    if lists and all(len(own) == len(names) and set(own) <= {0, 1} for own in lists):
+        return list(cells)  # They are a 0 or a 1 for each class, and no indices.
+
+    def named(cell: Any) -> Any:
+        if isinstance(cell, list):
+            return None if cell == [-1] else list(map(named, cell))
+        return None if cell is None or cell < 0 else names[cell]
+
+    return list(map(named, cells))
 
 
 def _check_size(file: Any, path: Path) -> None:

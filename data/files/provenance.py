@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int
 from ...augment.registry import METHODS
 from ...errors import UserError
 from ..duplicates import likely_sources
-from ..examples import HIDDEN, NO_ROW, Examples, Origins
+from ..examples import NO_ROW, Examples, Origins
 from .headers import is_blank
 from .labels import label_key
 from .tables import Table
@@ -34,7 +34,10 @@ def without_provenance(table: Table) -> Table:
     if not is_augmented(table):
         return table
     columns = {name: cells for name, cells in table.columns.items() if name not in COLUMNS}
-    return dataclasses.replace(table, columns=columns)
+    origins = zip(
+        *(table.columns[name] for name in COLUMNS[:3] if name in table.columns), strict=True
+    )
+    return dataclasses.replace(table, columns=columns, origins=list(map(str, origins)))
 
 
 def with_provenance(examples: Examples, table: Table) -> Examples:
@@ -53,9 +56,10 @@ def with_provenance(examples: Examples, table: Table) -> Examples:
     if len(lost := np.flatnonzero(origins.synthetic & (origins.parents[:, 0] == NO_ROW))):
         raise UserError(f"{table.where(lost[0])}: a synthetic row needs its source_row.")
     soft, places = examples.probabilities, {label_key(n): i for i, n in enumerate(examples.classes)}
-    for row in np.flatnonzero(origins.synthetic & (examples.labels != HIDDEN)).tolist():
+    read = _probabilities if examples.schema.multi_label else _distribution
+    for row in np.flatnonzero(origins.synthetic & examples.labelled).tolist():
         if not is_blank(cell := table.columns["label_probs"][row]):
-            soft[row] = _distribution(cell, places, examples.labels[row], table.where(row))
+            soft[row] = read(cell, places, examples.labels[row], table.where(row))
     return dataclasses.replace(examples, soft=soft, origins=origins)
 
 
@@ -153,16 +157,40 @@ def _row_number(table: Table, name: str, row: int) -> int:
     return int(whole)
 
 
-def _distribution(cell: Any, places: dict[str, int], label: int, where: str) -> np.ndarray:
+def _shares(cell: Any, places: dict[str, int], where: str, least: float = 0) -> np.ndarray:
+    """A cell of label_probs as a number for each class, or NaN if it holds no such thing.
+
+    A label that no row has may be named with a number below `least`.
+    """
     shares = np.zeros(len(places))
     try:
         for name, share in dict(json.loads(cell) if isinstance(cell, str) else cell).items():
-            if share:
+            if share and (label_key(name) in places or share >= least):
                 shares[places[label_key(name)]] = share
     except KeyError as error:
         raise UserError(f"{where}: label_probs names {error}, which is no row's label.") from None
     except (ValueError, TypeError):
         shares[:] = np.nan
+    return shares
+
+
+def _probabilities(cell: Any, places: dict[str, int], labels: Any, where: str) -> np.ndarray:
+    """With several labels a row, each has a probability, and applies from a half."""
+    shares = _shares(cell, places, where, least=0.5)
+    if not np.all((shares >= 0) & (shares <= 1)):
+        raise UserError(
+            f'{where}: label_probs must be like {{"a": 0.9, "b": 0.75}}, not {str(cell)[:80]!r}.'
+        )
+    if np.any(np.abs(shares - labels) > 0.5 + 1e-4):
+        raise UserError(
+            f"{where}: the labels are not those that have 0.5 or more in label_probs. If you "
+            "corrected the labels, empty that row's label_probs."
+        )
+    return shares
+
+
+def _distribution(cell: Any, places: dict[str, int], label: Any, where: str) -> np.ndarray:
+    shares = _shares(cell, places, where)
     if not (shares.min() >= 0 and abs(shares.sum() - 1) < 1e-2):
         raise UserError(
             f'{where}: label_probs must be like {{"a": 0.25, "b": 0.75}}, not {str(cell)[:80]!r}.'

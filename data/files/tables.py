@@ -40,6 +40,7 @@ class Table:
         lines: The line of the file on which each row starts, where the file has lines.
         path: The source, where it is a local file.
         first_row: The number of the first row in messages. Python's lists count from 0.
+        origins: In an augmented file, what tells two rows of the same text apart.
     """
 
     source: str
@@ -47,6 +48,7 @@ class Table:
     lines: Sequence[int] | None = None
     path: Path | None = None
     first_row: int = 1
+    origins: Sequence[str] | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -66,7 +68,8 @@ class Table:
             return self
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
         lines = [self.lines[row] for row in rows] if self.lines else None
-        return dataclasses.replace(self, columns=columns, lines=lines)
+        origins = self.origins and [self.origins[row] for row in rows]
+        return dataclasses.replace(self, columns=columns, lines=lines, origins=origins)
 
     def find(self, name: str) -> str | None:
         """The column or nested field that goes by `name`, in any case and spacing."""

@@ -131,8 +131,9 @@ class Tfds:
                 cell = cell.tolist() if hasattr(cell, "tolist") else cell
                 cells.append(cell.decode(errors="replace") if isinstance(cell, bytes) else cell)
         for name, feature in features.items():
-            if isinstance(feature, tfds.features.ClassLabel):
-                columns[name] = class_names(columns[name], feature.names)
+            inner = feature.feature if isinstance(feature, tfds.features.Sequence) else feature
+            if isinstance(inner, tfds.features.ClassLabel):
+                columns[name] = class_names(columns[name], inner.names)
         if self.join:
             columns["text"] = list(map(" ".join, zip(*map(columns.pop, self.join), strict=True)))
         return Table(f"tfds:{self.name} ({split})", columns)

@@ -3,20 +3,29 @@
 import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from ...augment import registry
 from ...augment.registry import AnyMethod
 from ...configs.schema import GeneratorConfig
 from ...data import ParserConfig
 from ...data.corpus import as_rows
-from ...data.files.frames import frame_columns, is_dataframe, is_dataset, label_list, plain_value
+from ...data.files.frames import (
+    frame_columns,
+    is_dataframe,
+    is_dataset,
+    label_list,
+    names_of_classes,
+    plain_value,
+)
 from ...data.files.options import ReadOptions
 from ...data.files.provenance import COLUMNS
 from ...data.files.tables import Table
 from ...errors import UserError
 from ...forks import refuse_fork
-from .augment import Export, OutputRow
+from .augment import Export, Written
 from .oversampling import ExportOptions
 
 log = logging.getLogger(__name__)
@@ -39,6 +48,9 @@ def augment_data(
     text_column: str | None = None,
     pair_column: str | None = None,
     label_column: str | None = None,
+    multi_label: bool | None = None,
+    label_separator: str | None = None,
+    empty_labels: Literal["no_label", "unlabelled"] | None = None,
     hidden_label: str | None = None,
     numeric_classes: bool = False,
     generator: GeneratorConfig | None = None,
@@ -49,7 +61,7 @@ def augment_data(
 
     Args:
         data: Strings or pairs of strings; or a DataFrame or dataset, which holds its labels.
-        labels: One for each string.
+        labels: For each string a label, or a list of them.
         method: A name from `launch.py list`, FILE.py:FUNCTION, or several joined by "+"; or an
             `Augmentation`.
         n: Copies of each row. Those that stay equal to a row after redraws are left out.
@@ -60,6 +72,9 @@ def augment_data(
         protect_negations: Also protects "not", "never", "didn't" and the like.
         protect_keywords: Also protects the words that mark a class among these rows.
         raw: Edit as the papers do: any WordNet synonym will do, and "n't" or "$" is a word.
+        multi_label: Whether a row can have any number of labels, where the data leaves that open.
+        label_separator: What stands between the labels of a string such as "a/b".
+        empty_labels: What both None and [] mean. By default they are "unlabelled" and "no_label".
         hidden_label: A label that marks a row as unlabelled, as None does.
         numeric_classes: The labels are classes, though they look like scores.
     """
@@ -87,6 +102,9 @@ def augment_data(
                 text_column=text_column,
                 pair_column=pair_column,
                 label_column=label_column,
+                multi_label=multi_label,
+                label_separator=label_separator,
+                empty_labels=empty_labels,
                 hidden_label=hidden_label,
                 numeric_classes=numeric_classes,
                 training=False,
@@ -96,7 +114,7 @@ def augment_data(
             parser=parser or ParserConfig(),
         )
         export = Export(Table("The data", columns), request)
-        made = list(map(export.dense, export.rows()))
+        made = [row for own in export.rows() for row in export.written(export.dense(own))]
     summary = export.oversampler.summary
     short = summary.copies.total() > summary.copies["made"]
     log.log(logging.WARNING if short else logging.INFO, summary)
@@ -104,7 +122,7 @@ def augment_data(
         return _as_dataframe(data, export, made)
     if is_dataset(data):
         return _as_dataset(data, export, made)
-    return list(map(export.record, made))
+    return [row.cells for row in made]
 
 
 def _listed(data: Any, labels: Iterable[Any] | None, paired: bool) -> dict[str, list[Any]]:
@@ -139,37 +157,55 @@ def _look_like_labels(firsts: Sequence[str], seconds: Sequence[str]) -> bool:
     return all(len(cell.split()) == 1 and cell.isascii() for cell in seconds)
 
 
-def _new_columns(export: Export, made: list[OutputRow]) -> dict[str, list[Any]]:
-    """The columns that hold the texts or a nested label, and those that are added."""
-    rows, table = list(map(export.record, made)), export.table
-    names = [table.locate(name)[0] for name in export.text_columns]
-    if export.label_column and export.label_column not in table.columns:
-        names.append(table.locate(export.label_column)[0])
-    return {name: [row[name] for row in rows] for name in (*names, *COLUMNS)}
+def _new_columns(export: Export, made: list[Written]) -> dict[str, list[Any]]:
+    """The columns that hold the texts or the labels, and those that are added."""
+    records = [row.cells for row in made]
+    names = [*(export.table.locate(name)[0] for name in export.text_columns), *COLUMNS]
+    return export.label_cells(records) | {name: [row[name] for row in records] for name in names}
 
 
-def _as_dataframe(frame: Any, export: Export, made: list[OutputRow]) -> Any:
+def _as_dataframe(frame: Any, export: Export, made: list[Written]) -> Any:
     """Rows are taken from `frame`, which keeps its columns' types and any named index."""
     names = {str(name): name for name in frame.columns}
-    result = frame.iloc[[row.source_row for row in made]]
+    result = frame.iloc[[row.like for row in made]]
     result = result.copy() if any(frame.index.names) else result.reset_index(drop=True)
-    if export.label_column in names:
-        label = names[export.label_column]
-        result[label] = frame[label].iloc[[row.labelled_like for row in made]].array
+    kinds = {"source_row": "int64", "donor_row": "Int64"}
     for name, cells in _new_columns(export, made).items():
-        result[names.get(name, name)] = cells
-    kinds = {names[name]: frame[names[name]].dtype for name in export.text_columns if name in names}
-    strings = {
-        name: kind for name, kind in kinds.items() if kind.name in ("object", "str", "string")
-    }
-    return result.astype(strings | {"source_row": "int64", "donor_row": "Int64"})
+        own = names.get(name, name)
+        result[own] = np.fromiter(cells, object, len(cells))
+        if name in names and _holds(frame[own], cells, name in export.text_columns):
+            kinds[own] = frame[own].dtype
+        else:
+            result[own] = result[own].infer_objects()
+    return result.astype(kinds)
 
 
-def _as_dataset(dataset: Any, export: Export, made: list[OutputRow]) -> Any:
+def _holds(column: Any, cells: list[Any], is_text: bool) -> bool:
+    """Whether the type of a DataFrame's column suits its new cells too."""
+    if column.dtype.name in ("object", "str", "string"):
+        return column.dtype == object or all(isinstance(cell, str | None) for cell in cells)
+    if is_text or any(isinstance(cell, list | dict) for cell in cells):
+        return False
+    return set(cells) - {None} <= set(column.dropna())
+
+
+def _as_dataset(dataset: Any, export: Export, made: list[Written]) -> Any:
     columns = dataset.to_dict()
-    result = {name: [cells[row.source_row] for row in made] for name, cells in columns.items()}
-    if (label := export.label_column) in columns:
-        result[label] = [columns[label][row.labelled_like] for row in made]
-    built = type(dataset).from_dict(result | _new_columns(export, made))
+    result = {name: [cells[row.like] for row in made] for name, cells in columns.items()}
+    for name, cells in _new_columns(export, made).items():
+        classes = names_of_classes(dataset.features.get(name))
+        result[name] = _as_indices(cells, classes, columns[name]) if classes else cells
+    built = type(dataset).from_dict(result)
     kept = {n: f for n, f in dataset.features.items() if n not in export.text_columns}
     return built.cast(type(built.features)({**built.features, **kept}))
+
+
+def _as_indices(cells: list[Any], classes: list[str], before: list[Any]) -> list[Any]:
+    """Undoes `class_names`. A missing label is -1 again, if it was so `before`."""
+    places: dict[Any, Any] = {name: place for place, name in enumerate(classes)}
+    places[None] = -1 if -1 in before else None
+
+    def index(cell: Any) -> Any:
+        return list(map(index, cell)) if isinstance(cell, list) else places.get(cell, cell)
+
+    return list(map(index, cells))

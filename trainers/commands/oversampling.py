@@ -18,11 +18,12 @@ from ...augment.generative.base import EMPTY, MALFORMED, UNFINISHED
 from ...augment.generative.filters import DUPLICATE, UNCHANGED
 from ...configs.schema import AugmentConfig, Config, GeneratorConfig
 from ...data.corpus import as_patterns
-from ...data.examples import HIDDEN, Examples
+from ...data.examples import Examples
 from ...data.files.limits import MAX_CELL_CHARACTERS
 from ...data.files.options import ReadOptions
 from ...data.keywords import keyword_patterns
 from ...data.sampling import class_ranks
+from ...data.stratification import top_up
 from ...errors import UserError
 from ...progress import progress_bar
 from ..fit import teacher_and_judge
@@ -120,8 +121,8 @@ class Oversampler:
 
     @request_budget()
     def __init__(self, examples: Examples, request: ExportOptions, only: int | None = None) -> None:
-        unlabelled = list(itertools.compress(examples.texts, examples.labels == HIDDEN))
-        rows = examples.select(np.flatnonzero(examples.labels != HIDDEN))
+        unlabelled = list(itertools.compress(examples.texts, ~examples.labelled))
+        rows = examples.select(np.flatnonzero(examples.labelled))
         self.request, self.rows = request, dataclasses.replace(rows, unlabelled=unlabelled)
         notes = collections.Counter(unlabelled=len(unlabelled))
         self.summary = Summary(collections.Counter(), notes)
@@ -184,21 +185,30 @@ class Oversampler:
     def _problem(self, copy: Copy) -> str | None:
         if max(map(len, copy.texts)) > MAX_CELL_CHARACTERS:
             return "too long to read back"
+        if not self.request.balance:
+            return None
         # A copy whose soft label has tipped would top up the wrong class.
-        tipped = self.request.balance and not copy.agrees(self.rows.labels[copy.row])
-        return "of another class" if tipped else None
+        own = self.rows.labels[copy.row]
+        if self.rows.schema.multi_label:
+            return "that lost a label" if np.any(copy.labels[own == 1] < 0.5) else None
+        return None if copy.agrees(own) else "of another class"
 
 
 def _quotas(rows: Examples, request: ExportOptions) -> Int[np.ndarray, " row"]:
     """The copies to make of each row. To top a class up, its rows take turns in a seeded order."""
     if not request.balance:
         return np.full(len(rows), request.n)
-    sizes = np.bincount(rows.labels, minlength=len(rows.classes))
+    sizes, rng = rows.sizes, np.random.default_rng(request.seed)
     target = sizes.max() if request.balance is True else request.balance
-    each, extra = np.divmod(np.maximum(target - sizes[rows.labels], 0), sizes[rows.labels])
-    quotas = each + (class_ranks(rows, np.random.default_rng(request.seed)) < extra)
+    if rows.schema.multi_label:
+        quotas = top_up(rows.labels == 1, target, rng)
+    else:
+        each, extra = np.divmod(np.maximum(target - sizes[rows.labels], 0), sizes[rows.labels])
+        quotas = each + (class_ranks(rows, rng) < extra)
     if quotas.max() > MAX_COPIES:
-        name = rows.classes[rows.labels[quotas.argmax()]]
+        name = min(
+            rows.label_names(quotas.argmax()), key=lambda own: sizes[rows.classes.index(own)]
+        )
         raise UserError(
             f"To reach {target} rows, {name!r} would need over {MAX_COPIES} copies of a row. "
             "Give a lower target with --balance-to."

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ... import hosts
 from ...configs.learners import LEARNERS
 from ...configs.schema import Config
-from ...data.examples import MULTI_LABEL, SINGLE_LABEL, Columns, Schema
+from ...data.examples import MULTI_LABEL, SINGLE_LABEL, Columns, LabelForm, Schema
 from ...errors import Damaged, UserError
 from ..workdir import records
 from . import model_files
@@ -118,6 +118,8 @@ def open_model(folder: Path) -> SavedModel:
 def _schema(record: Mapping[str, Any], folder: Path) -> Schema:
     if columns := record["columns"]:
         columns = Columns(tuple(columns[0]), columns[1])
+    if form := record.get("label_form"):
+        form = LabelForm(tuple(form[0]), form[1], tuple(form[2]))
     return Schema(
         classes=tuple(record["classes"]),
         texts=record["texts"],
@@ -127,6 +129,7 @@ def _schema(record: Mapping[str, Any], folder: Path) -> Schema:
         hidden_label=record["hidden_label"],
         labels=tuple(record["labels"]),
         thresholds=tuple(record.get("thresholds", ())),
+        label_form=form,
     )
 
 

@@ -54,7 +54,7 @@ def test_columns_are_chosen_by_name_or_number():
         ({"text": PROSE, "p": TAGS, "q": TAGS}, {}, r"'p'.*'q'.*--config.data.label_column"),
         ({"text": PROSE}, {}, "holds the label"),
         ({"day": ["2024-01-02 10:00"] * 4, "label": TAGS}, {}, "holds the text"),
-        ({"text": PROSE, "p": [0, 1, 1, 0], "q": [1, 1, 0, 0]}, {}, "Multi-label"),
+        ({"text": PROSE, "p": [0, 1, 1, 0], "q": [1, 1, 0, 0]}, {}, "--multi-label"),
         ({"text": PROSE}, {"text_column": "txet"}, "no column 'txet'.*'text'"),
         ({"text": PROSE}, {"text_column": "text", "pair_column": "1"}, "different columns"),
     ],

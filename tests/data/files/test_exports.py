@@ -140,7 +140,7 @@ def test_a_copy_that_changes_class_gets_the_new_label(name):
     flat = textgraft.augment_data(TEXTS, LABELS, **request)
     assert any(row["label"] != LABELS[row["source_row"]] for row in flat)
     made = textgraft.augment_data(frame, **request)[frame.columns]
-    rows = label_table(Table("made", made.to_dict("list")), ReadOptions())
+    rows = label_table(Table("made", made.to_dict("list")), ReadOptions()).examples
     assert pairs(rows) == [(row["text"], row["label"]) for row in flat]
     assert frame.to_dict("records") == EXPORTS[name]
 
@@ -247,19 +247,6 @@ def test_a_score_for_a_single_class_is_the_label(saved):
     assert [label for _, label in pairs(training_rows(source))] == ["1", "1", "0", "0"]
 
 
-@pytest.mark.parametrize(
-    "label",
-    [
-        {"labels": [{"name": "bug"}, {"name": "ui"}]},
-        {"annotations": [{"label": "bug", "user": 1}, {"label": "ui", "user": 1}]},
-        {"label": [{"start": 0, "end": 3, "label": "ORG"}]},
-    ],
-)
-def test_several_labels_are_not_taken_for_votes(saved, label):
-    with pytest.raises(UserError, match="several labels"):
-        training_rows(saved([{"text": text, **label} for text in TEXTS]))
-
-
 def test_jira_repeats_names_in_its_header(tmp_path):
     lines = "".join(f"{text},AB-{n},{label},ui,{n % 2},Seen it\n" for n, text, label in ROWS)
     (source := tmp_path / "a.csv").write_text(
@@ -269,6 +256,10 @@ def test_jira_repeats_names_in_its_header(tmp_path):
     assert training_rows(source, label_column="5").classes == ("0", "1")
     with pytest.raises(UserError, match="two columns named 'Labels'"):
         training_rows(source, label_column="labels")
+    assert training_rows(source, label_column="labels", multi_label=True).label_names(0) == [
+        "1",
+        "ui",
+    ]
     out = augmented(source, ".csv", "--label-column=Issue Type")
     assert pd.read_csv(out).iloc[0, 3:5].tolist() == ["ui", 1]
     for path in (source, out):

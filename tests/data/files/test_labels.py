@@ -65,11 +65,10 @@ def test_merged_and_lone_labels_are_reported(caplog):
     ("splits", "message"),
     [
         ({"train": ["a", "b"], "dev": ["a", "c"]}, "dev, row 2: no training row has the label 'c'"),
+        ({"train": ["a", "b"], "dev": [["a", "b"]]}, "dev, row 1 has several labels"),
         ({"train": ["a", "a"]}, "only 'a'"),
         ({"train": [None, ""]}, "no labels"),
-        ({"train": ["a", "b", "a|b"]}, "row 3 has several labels"),
-        ({"train": ["1", "2", "3", "1,2"]}, "row 4 has several labels"),
-        ({"train": ["a", "b", "a#b"]}, "row 3 has several labels"),
+        ({"train": ["1", "2", "3", "1,2"]}, "row 4: '1,2' could be one label or several"),
         ({"train": [row / 7 for row in range(50)]}, "regression target"),
         ({"train": [*range(50)]}, "ids, scores or text"),
         ({"train": [*range(MAX_CLASSES + 1)]}, "the limit is 10,000"),
@@ -91,7 +90,7 @@ def test_a_decimal_comma_is_never_read_in_silence(caplog):
     assert "'1,0' is read as the number 1" in caplog.text
     assert labelled(train=["1", "2", "2,0"])["train"].classes == ("1", "2", "2,0")
     assert "'2,0' is read as a label of its own" in caplog.text
-    with pytest.raises(UserError, match="several labels: 2,0"):
+    with pytest.raises(UserError, match="'2,0' could be one label or several"):
         labelled(train=["0", "2", "2,0"])
 
 
@@ -153,3 +152,9 @@ def test_a_missing_label_is_told_from_an_unknown_one():
     assert found == [1, *[HIDDEN] * 4, UNKNOWN, UNKNOWN]
     assert find_classes(cells[5:], ["a", "b"], table, options, unknown=UNKNOWN) == [HIDDEN, UNKNOWN]
     assert find_classes(["x", "X"], ["X", "x"], table) == [1, 0]
+
+
+def test_joined_labels_from_python_do_not_become_classes():
+    with pytest.raises(UserError, match=r"several a row.*'data.multi_label': False"):
+        clean_labels(["a", "b", "a;b"], ReadOptions())
+    assert len(clean_labels(["a", "b", "a;b"], ReadOptions(multi_label=False)).classes) == 3

@@ -256,7 +256,7 @@ def test_what_pandas_adds_is_not_data(read):
     for index in (False, True):
         assert read(frame.to_csv(index=index)).columns == {"1": TEXTS, "2": LABELS}
     table = read(pd.DataFrame({"text": TEXTS}).to_csv(), training=False)
-    rows = label_table(table, ReadOptions(training=False))
+    rows = label_table(table, ReadOptions(training=False)).examples
     assert ([text for (text,) in rows.texts], rows.schema.columns.label) == (TEXTS, None)
 
 
@@ -311,14 +311,14 @@ def test_fasttexts_other_forms(read, line, training):
         for text, label in zip(texts, LABELS, strict=True)
     )
     options = ReadOptions(training=training)
-    rows = label_table(read(content, "a.txt", training=training), options)
+    rows = label_table(read(content, "a.txt", training=training), options).examples
     assert [text for (text,) in rows.texts] == texts
     assert [rows.classes[label] for label in rows.labels] == LABELS
 
 
 def test_a_fasttext_file_may_begin_with_an_unlabelled_line(read):
     table = read("No label\nFine __label__a\n__label__a Both __label__b\n", "a.txt")
-    assert table.columns == {"text": ["No label", "Fine", "Both"], "label": [None, "a", ["a", "b"]]}
+    assert table.columns == {"text": ["No label", "Fine", "Both"], "label": [None, ["a"], ["a", "b"]]}
 
 
 def test_a_table_of_fasttext_labels_is_a_table(read):
@@ -331,7 +331,7 @@ def test_cells_in_unnamed_columns_are_kept_and_counted(read, caplog):
         "v1,v2,,,\nham,See you at six,,,\nspam,Win now, reply YES, terms apply,\n"
         "ham,Bring the keys,,,\nspam,Pay the fee, today,,\nham,Dinner is ready,,,\n"
     )
-    rows = label_table(table, ReadOptions())
+    rows = label_table(table, ReadOptions()).examples
     assert (len(rows), *rows.schema.columns) == (5, ("v2",), "v1")
     assert table.columns["3"][1] == " reply YES"
     assert "2 rows have cells in columns with no name; the first is on line 3" in caplog.text

@@ -144,9 +144,6 @@ def test_a_hugging_face_dataset_keeps_its_class_labels():
     [
         ((TEXTS, LABELS), "smoothing", r"yields no text. Train with it: launch.py --config"),
         ((TEXTS, LABELS[:3]), "aeda", "4 texts, but 3 labels"),
-        ((TEXTS, [["a", "b"]] * 4), "aeda", "Multi-label"),
-        ((TEXTS, np.eye(4)), "aeda", "Multi-label"),
-        ((pandas.DataFrame({"text": TEXTS, "label": list(np.eye(4))}),), "aeda", "Multi-label"),
         (("one text",), "aeda", "not str"),
         (([],), "aeda", "one or more"),
     ],
