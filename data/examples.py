@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from .entities import Entities
+
 if TYPE_CHECKING:
     from ..models.tasks import Task
 
@@ -94,6 +96,8 @@ class Schema:
         classes: The names of the labels.
         texts: The number of texts in a row, which is 2 for pairs.
         descriptions: A text that describes each class, or "" for none, if the learner may use them.
+        entity_types: Those that the rows mark, if they mark any. The classes are then the rows'
+            intents, or a single one if they have none.
         columns: Those that were read, where the source is a table.
         hidden_label: The label that marks a row as unlabelled there, if one does.
         labels: What the classes stand for in Python, where they came from there.
@@ -106,6 +110,7 @@ class Schema:
     texts: int = 1
     task_name: str = SINGLE_LABEL
     descriptions: tuple[str, ...] = ()
+    entity_types: tuple[str, ...] = ()
     columns: Columns | None = None
     hidden_label: str | None = None
     labels: tuple[object, ...] = ()
@@ -140,6 +145,7 @@ class Examples:
         origins: Where the source is the output of `launch.py augment`.
         unlabelled: Further texts with no label, which the learner may use.
         sample_weight: How many times each row counts, if not once.
+        entities: Each row's, if the schema has entity types. Such rows are no pairs.
     """
 
     texts: Sequence[Text]
@@ -152,6 +158,7 @@ class Examples:
     origins: Origins | None = None
     unlabelled: Sequence[Text] = ()
     sample_weight: Float[np.ndarray, " row"] | None = None
+    entities: Sequence[Entities] | None = None
 
     @classmethod
     def of(
@@ -221,4 +228,5 @@ class Examples:
             soft=None if self.soft is None else self.soft[rows],
             origins=self.origins and Origins(*(field[rows] for field in self.origins)),
             sample_weight=None if self.sample_weight is None else self.sample_weight[rows],
+            entities=None if self.entities is None else [self.entities[row] for row in rows],
         )

@@ -125,6 +125,7 @@ def _schema(record: Mapping[str, Any], folder: Path) -> Schema:
         texts=record["texts"],
         task_name=record["task_name"],
         descriptions=tuple(record["descriptions"]),
+        entity_types=tuple(record.get("entity_types", ())),
         columns=columns or _columns_asked_for(folder.parent, record["texts"]),
         hidden_label=record["hidden_label"],
         labels=tuple(record["labels"]),
