@@ -23,8 +23,8 @@ class Role(enum.IntEnum):
     LATER_PIECE = 3
 
 
-TOKEN_FIELDS = ("ids", "roles", "segments", "protected", "source_row", "source_word")
-"""The fields with one entry a token. Whatever moves a token moves all of them."""
+TOKEN_FIELDS = ("ids", "roles", "segments", "protected", "source_row", "source_word", "entities")
+"""The fields with one entry a token. Whatever moves a token moves all that a batch has."""
 
 
 class Smoothed(NamedTuple):
@@ -76,6 +76,9 @@ class Batch:
         synthetic: Whether the row was added beside its original.
         changed: Whether any method edited the row.
         shortened: Whether an edit made the row too long, so that it lost its last words.
+        entities: The IOB2 tag of each token's word, in all its pieces; None if the rows mark no
+            entities. O is 0, as are special tokens and padding. The entity type with the number t
+            has the tags 2t + 1 (B) and 2t + 2 (I).
         donor: A partner for each row. A row without one has itself.
         smoothed: Set by Text Smoothing, and read by `Augmentation.word_vectors`.
         mixed: Set by EmbedMix and TMix, and read by `Augmentation.logits`.
@@ -101,6 +104,9 @@ class Batch:
     synthetic: Bool[Array, "*row"]
     changed: Bool[Array, "*row"]
     shortened: Bool[Array, "*row"]
+    entities: Int[Array, "*row token"] | None = dataclasses.field(
+        default=None, metadata={"digested": False}
+    )
     donor: "Batch | None" = None
     smoothed: Smoothed | None = None
     mixed: Mixed | None = None
@@ -115,7 +121,7 @@ class Batch:
     def from_ids(
         cls,
         ids: Int[ArrayLike, "row token"],
-        labels: ArrayLike,
+        labels: ArrayLike | None,
         *,
         pad_id: int,
         classes: int | None = None,
@@ -127,6 +133,7 @@ class Batch:
         row: Int[ArrayLike, " row"] | None = None,
         width: int | None = None,
         multi_label: bool = False,
+        entities: Int[ArrayLike, "row token"] | None = None,
     ) -> "Batch":
         """A batch of your own token ids, padded on the right. It also works under jit.
 
@@ -152,8 +159,10 @@ class Batch:
             width: Pads the rows to so many tokens, to give them room.
             multi_label: A row may have any number of labels. Each then has a 0 or 1 for every
                 class, or a probability.
+            entities: Each word's tag number, at its first token. What other tokens hold, such as
+                -100, is ignored. With these, `labels` may be None.
         """
-        given = (ids, labels, word_starts, segments, spans, protected, row)
+        given = (ids, labels, word_starts, segments, spans, protected, row, entities)
         # NumPy's arrays stay on the host, as in a loader's worker.
         xp: Any = jnp if any(isinstance(x, jax.Array) for x in given) else np
         own = xp.asarray(ids)
@@ -188,6 +197,11 @@ class Batch:
             raise UserError(f"row has the shape {numbers.shape}, and there are {rows} rows.")
         read = _indicators if multi_label else _probabilities
         pairs = segments is not None and (isinstance(texts, jax.core.Tracer) or texts.any())
+        tags = None
+        if entities is not None:
+            require(texts == 0, "Entities are for rows of one text, and these rows are pairs.")
+            tags = _tags(xp, padded("entities", entities), first, piece)
+            labels = xp.ones((rows, 1)) if labels is None else labels
         return cls(
             ids=tokens,
             roles=xp.select([first, piece, real], roles, 0).astype(np.int32),
@@ -202,6 +216,7 @@ class Batch:
             synthetic=xp.zeros(rows, bool),
             changed=xp.zeros(rows, bool),
             shortened=xp.zeros(rows, bool),
+            entities=tags,
             text_count=2 if pairs else 1,
             vocabulary="",
             pad_id=int(pad_id),
@@ -210,6 +225,17 @@ class Batch:
 
     def replace(self, **fields: Any) -> "Batch":
         return dataclasses.replace(self, **fields)
+
+    @property
+    def token_fields(self) -> dict[str, Array]:
+        """Those of `TOKEN_FIELDS` that it has."""
+        fields = {name: getattr(self, name) for name in TOKEN_FIELDS}
+        return {name: jnp.asarray(field) for name, field in fields.items() if field is not None}
+
+    @property
+    def locked(self) -> Bool[Array, "*row token"]:
+        """The tokens that an edit of words leaves alone: protected ones, and those of mentions."""
+        return self.protected if self.entities is None else self.protected | (self.entities > 0)
 
     @property
     def mask(self) -> Bool[Array, "*row token"]:
@@ -296,6 +322,21 @@ def _probabilities(xp: Any, labels: Any, classes: int | None, rows: int) -> Any:
     advice = "For several labels a row, pass multi_label=True."
     require(whole, f"Each row of soft labels must be a distribution. {advice}")
     return labels.astype(np.float32)
+
+
+def _tags(xp: Any, given: Any, first: Any, piece: Any) -> Any:
+    """Gives every piece the tag of its word's first."""
+    starts = xp.maximum.accumulate(first * xp.arange(first.shape[1]), axis=1)
+    tags = xp.take_along_axis(given, starts, axis=1) * piece
+    require(tags >= 0, "entities needs a tag number, from 0, at the first token of every word.")
+    before = xp.pad(tags, [(0, 0), (1, 0)])[:, :-1]
+    stray = (tags > 0) & (tags % 2 == 0) & (before != tags) & (before != tags - 1)
+    require(
+        ~stray,
+        "entities has an I tag that continues no mention of its type. The type with the number t "
+        "has the tags 2t + 1 (B) and 2t + 2 (I), and every mention begins with B.",
+    )
+    return tags
 
 
 def _spans(xp: Any, spans: Any, words: Any) -> Any:

@@ -6,8 +6,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from ..errors import UserError
-from .batch import TOKEN_FIELDS, Batch, Role, select
+from .batch import Batch, Role, select
 from .labels import join_labels
+from .tags import is_inside, opens_unit, widened
 
 NO_PIECE = -1
 
@@ -20,7 +21,8 @@ def splice(
     """Replaces one span of words in each text of `row` by one from the same text of `donor`.
 
     Spans are (start, end) in word numbers; an empty one makes this an insertion or a deletion.
-    A result that is too long loses whole words from the end of its longer text.
+    A span that would cut a mention is widened to hold it, and an insertion inside one goes before
+    it. A result that is too long loses whole words and mentions from the end of its longer text.
 
     >>> batch = augment.Batch.from_ids([[1, 2, 3, 0], [4, 5, 6, 0]], [0, 1], pad_id=0)
     >>> row, donor = (jax.tree.map(lambda field: field[i], batch) for i in (0, 1))
@@ -36,12 +38,12 @@ def splice(
         raise UserError("A row and its donor must share a tokenizer and a number of texts.")
     if row.multi_label != donor.multi_label:
         raise UserError("A row and its donor must both have one label, or both have several.")
-    spans, donor_spans = jnp.asarray(spans), jnp.asarray(donor_spans)
+    if (row.entities is None) != (donor.entities is None):
+        raise UserError("A row and its donor must both mark entities, or neither.")
+    spans, donor_spans = _uncut(row, spans), _uncut(donor, donor_spans)
     width = len(row.ids)
     removed, inserted = _within(row, spans), _within(donor, donor_spans)
-    fields = {
-        name: jnp.concatenate([getattr(row, name), getattr(donor, name)]) for name in TOKEN_FIELDS
-    }
+    fields = jax.tree.map(jnp.append, row.token_fields, donor.token_fields)
 
     # A stable sort keeps the order of the donor's tokens, which all have their gap's place.
     gaps = _gaps(row, spans[:, 0])
@@ -50,7 +52,8 @@ def splice(
     order = jnp.argsort(jnp.where(wanted, places, 2 * width), stable=True)
 
     roles = jnp.where(wanted, fields["roles"], Role.PADDING.value)[order]
-    kept = _fitting(roles, fields["segments"][order], width)
+    tags = None if row.entities is None else fields["entities"][order]
+    kept = _fitting(roles, fields["segments"][order], tags, width)
     sources = order[jnp.flatnonzero(kept, size=width)]
     spliced = gather(row, fields, sources, kept.sum()).replace(
         spans=None if row.spans is None else jnp.zeros_like(row.spans),
@@ -62,11 +65,16 @@ def splice(
 
 
 def replace_words(
-    row: Batch, chosen: Bool[Array, " token"], ids: Int[Array, " token"] | int
+    row: Batch,
+    chosen: Bool[Array, " token"],
+    ids: Int[Array, " token"] | int,
+    *,
+    in_mentions: bool = False,
 ) -> tuple[Batch, Bool[Array, " token"]]:
     """Makes one token, from `ids`, of each word whose first piece is `chosen`.
 
     Words keep their numbers, so spans stay valid. Returns the row, and where the new tokens are.
+    The words of mentions are left alone, unless `in_mentions`, and then they keep their tags.
 
     >>> batch = augment.Batch.from_ids([[1, 2, 3]], [1], pad_id=0)
     >>> row = jax.tree.map(lambda field: field[0], batch)
@@ -75,10 +83,11 @@ def replace_words(
     """
     first = row.roles == Role.FIRST_PIECE.value
     chosen = jnp.asarray(chosen) & first
+    if row.entities is not None and not in_mentions:
+        chosen &= row.entities == 0
     start = jax.lax.cummax(jnp.where(first, jnp.arange(len(first)), 0))
     kept = row.mask & ~(chosen[start] & (row.roles == Role.LATER_PIECE.value))
-    fields = {name: jnp.asarray(getattr(row, name)) for name in TOKEN_FIELDS}
-    fields["ids"] = jnp.where(chosen, ids, row.ids)
+    fields = row.token_fields | {"ids": jnp.where(chosen, ids, row.ids)}
     sources = jnp.flatnonzero(kept, size=len(kept))
     replaced = gather(row, fields, sources, kept.sum())
     changed = row.changed | jnp.any(replaced.ids != row.ids)
@@ -93,6 +102,7 @@ def graft(
     The phrases of both that are still whole go with their words.
     """
     assert row.donor is not None
+    spans, donor_spans = _uncut(row, spans), _uncut(row.donor, donor_spans)
     spliced, share = splice(row, row.donor, spans, donor_spans)
     mixed = spliced.replace(labels=join_labels(row, row.donor, share))
     if row.spans is not None and row.donor.spans is not None:
@@ -173,6 +183,10 @@ def gather(
     )
 
 
+def _uncut(row: Batch, spans: Int[Array, "text 2"]) -> Int[Array, "text 2"]:
+    return jnp.stack(widened(row, *jnp.asarray(spans).T), axis=1)
+
+
 def _gaps(row: Batch, words: Int[Array, " text"]) -> Int[Array, " text"]:
     """In each text, the first token of that word, or else the token after the text's last word."""
     position = jnp.arange(len(row.ids))
@@ -189,14 +203,19 @@ def _within(row: Batch, spans: Int[Array, "text 2"]) -> Bool[Array, " token"]:
     return (start <= row.words) & (row.words < end)
 
 
-def _fitting(roles: Int[Array, " token"], segments: Int[Array, " token"], width: int) -> Array:
-    """Which tokens stay, so that at most `width` do: all special ones, and only whole words."""
+def _fitting(
+    roles: Int[Array, " token"],
+    segments: Int[Array, " token"],
+    tags: Int[Array, " token"] | None,
+    width: int,
+) -> Array:
+    """Which tokens stay, so that at most `width` do: special ones, and whole words and mentions."""
     special, piece = roles == Role.SPECIAL.value, roles >= Role.FIRST_PIECE.value
     counts = jnp.cumsum(piece & (segments == jnp.arange(2)[:, None]), axis=1)
     over = counts > room(counts[:, -1], width - special.sum())[:, None]
-    word = jnp.cumsum(roles == Role.FIRST_PIECE.value)
-    first_cut = jnp.min(jnp.where(over, word, len(roles)), axis=1)
-    return special | (piece & (word < first_cut[segments]))
+    unit = jnp.cumsum(opens_unit(roles, tags))
+    first_cut = jnp.min(jnp.where(over, unit, len(roles)), axis=1)
+    return special | (piece & (unit < first_cut[segments]))
 
 
 def edit_words(
@@ -209,8 +228,9 @@ def edit_words(
 ) -> Batch:
     """Makes all the edits at once. Each is given at the first token of the word that it concerns.
 
-    A result that is too long loses whole words from the end of its longer text. Spans stay only
-    if `instead` is the one edit.
+    An edit that would alter a mention is not made, and if any move would, no word moves. A result
+    that is too long loses whole words and mentions from the end of its longer text. Spans stay
+    only if `instead` is the one edit.
 
     >>> batch = augment.Batch.from_ids([[1, 2, 3]], [1], pad_id=0)
     >>> row = jax.tree.map(lambda field: field[0], batch)
@@ -232,6 +252,14 @@ def edit_words(
     before, instead = (
         jnp.where(first[:, None], none if x is None else x, NO_PIECE) for x in (before, instead)
     )
+    if row.entities is not None:
+        mention = jnp.asarray(row.entities) > 0
+        source = jnp.where(
+            jnp.any((source != position) & (mention | mention[source])), position, source
+        )
+        gone &= ~mention
+        before = jnp.where(is_inside(row.entities)[:, None], NO_PIECE, before)
+        instead = jnp.where(mention[:, None], NO_PIECE, instead)
 
     # Each token opens two units: the word inserted before it, and the word or special token that
     # starts at it. Most are empty.
@@ -242,7 +270,14 @@ def edit_words(
     segments = jnp.repeat(row.segments, 2)
     used = jnp.cumsum(wanted * ~is_special * (segments == jnp.arange(2)[:, None]), axis=1)
     over = used > room(used[:, -1], width - special.sum())[:, None]
-    lengths = jnp.where(is_special | ~jnp.where(segments == 0, over[0], over[1]), wanted, 0)
+    over = jnp.where(segments == 0, over[0], over[1])
+    if row.entities is not None:  # A mention goes if its last word does.
+        group = jnp.cumsum(opens_unit(row.roles, row.entities)).repeat(2)
+        of_mention = jnp.stack([jnp.zeros_like(first), row.entities > 0], axis=1).ravel()
+        over |= of_mention & (
+            group >= jnp.where(over & (wanted > 0) & ~is_special, group, width + 1).min()
+        )
+    lengths = jnp.where(is_special | ~over, wanted, 0)
 
     starts = jnp.cumsum(lengths) - lengths
     opened = jnp.zeros(width, int).at[jnp.where(lengths > 0, starts, width)]
@@ -251,7 +286,7 @@ def edit_words(
     written = new | (replaced[token] > 0)
 
     taken = jnp.where(written, token, source[token] + piece).clip(max=width - 1)
-    fields = {name: jnp.asarray(getattr(row, name))[taken] for name in TOKEN_FIELDS}
+    fields = {name: field[taken] for name, field in row.token_fields.items()}
     added, put = (x[token, piece.clip(max=x.shape[1] - 1)] for x in (before, instead))
     roles = jnp.where(piece == 0, Role.FIRST_PIECE.value, Role.LATER_PIECE.value)
     fields |= {
@@ -261,6 +296,8 @@ def edit_words(
         "source_row": jnp.where(new, -1, fields["source_row"]),
         "source_word": jnp.where(new, -1, fields["source_word"]),
     }
+    if row.entities is not None:
+        fields["entities"] = jnp.where(new, 0, fields["entities"])
     edited, cut = gather(row, fields, position, lengths.sum()), lengths.sum() < wanted.sum()
     differs = jnp.any(edited.ids != row.ids)
     lost = cut | (differs & (not in_place))

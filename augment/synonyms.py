@@ -129,7 +129,7 @@ class Synonyms:
         which = (before[:, None] == articles) & (jnp.roll(lengths, 1) == 1)[:, None]
         fitting = articles[which.argmax(axis=1) // 2 * 2 + vowel]
         wrong = which.any(axis=1) & (fitting != before)
-        found &= ~(wrong & (jnp.roll(row.protected, 1) | (fitting == NO_PIECE)))
+        found &= ~(wrong & (jnp.roll(row.locked, 1) | (fitting == NO_PIECE)))
         return Drawn(table.entries[picked], found, jnp.where(wrong, fitting, NO_PIECE))
 
 

@@ -4,16 +4,20 @@ import bisect
 import dataclasses
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from jaxtyping import Int
 
 from ..augment.batch import Role
 from ..augment.kernels import room
+from ..augment.options import UNDIGESTED
 from ..models.hf.tokenizer import Encoding, Tokenizer
 from ..words import Offsets
+from .entities import Entities
 from .parsing.parse import Parse
+from .tagging import edges_of, split_at, word_tags
+from .vocabulary import WordTokenizer
 
 _FIRST, _LATER = Role.FIRST_PIECE.value, Role.LATER_PIECE.value
 
@@ -28,6 +32,8 @@ class Row:
         spans: (start, end, category) over the words.
         first_words: The number of each text's first word, and then the number of all words.
         cut: Whether words were left out to fit.
+        entities: Those of its text, as they were given, even past a cut.
+        tags: Each word's tag number, if the corpus marks entities.
     """
 
     tokens: Int[np.ndarray, "5 token"]
@@ -35,6 +41,8 @@ class Row:
     spans: Int[np.ndarray, "span 3"]
     first_words: tuple[int, ...]
     cut: bool
+    entities: Entities = dataclasses.field(default=(), metadata=UNDIGESTED)
+    tags: Sequence[int] = dataclasses.field(default=(), metadata=UNDIGESTED)
 
 
 @dataclasses.dataclass
@@ -45,13 +53,24 @@ class Aligner:
     max_length: int | None
     protect: Sequence[re.Pattern[str]]
     single_words: bool
+    entity_types: Sequence[str] = ()
     categories: dict[str, int] = dataclasses.field(default_factory=lambda: {"": 0})
 
     def __call__(
-        self, texts: Sequence[str], encodings: Sequence[Encoding], parses: Sequence[Parse]
+        self,
+        texts: Sequence[str],
+        encodings: Sequence[Encoding],
+        parses: Sequence[Parse],
+        entities: Entities = (),
     ) -> Row:
         frame = self.tokenizer.single if len(texts) == 1 else self.tokenizer.pair
-        words = list(map(self._words, encodings, parses))
+        breaks, unsplit = edges_of(entities), set(parses[0].offsets if entities else ())
+        if entities:  # Such a row has one text.
+            parses = [split_at(texts[0], parses[0], breaks)]
+            if isinstance(self.tokenizer, WordTokenizer):
+                tokens_split = split_at(texts[0], Parse(encodings[0].offsets), breaks)
+                encodings = [self.tokenizer.encode_words(texts[0], tokens_split.offsets)]
+        words = [self._words(*both, breaks) for both in zip(encodings, parses, strict=True)]
         lengths = [edges[-1] for edges, _ in words]
         budget = sum(lengths) if self.max_length is None else self.max_length - sum(map(len, frame))
         cut = sum(lengths) > budget
@@ -59,11 +78,22 @@ class Aligner:
 
         # Plain lists: on a sentence, NumPy's calls would cost more than the work.
         tokens, offsets, spans, first_words = _specials(frame[0], 0), [], [], [0]
+        tags: list[int] = []
         for segment, (edges, parsed) in enumerate(words):
             kept, first = bisect.bisect_right(edges, limits[segment]) - 1, first_words[-1]
+            if entities:
+                every = _extents(encodings[segment], parses[segment], edges, parsed)
+                tags = _whole_mentions(word_tags(entities, every, self.entity_types), kept)
+                kept = len(tags)
             own = _extents(encodings[segment], parses[segment], edges, parsed[: kept + 1])
-            ids = encodings[segment].ids
-            for word, protected in enumerate(self._protected(texts[segment], own)):
+            ids, fixed = encodings[segment].ids, self._protected(texts[segment], own)
+            for word, tag in enumerate(tags):
+                # What is left of a word, such as "anti-" before a name, cannot stand elsewhere.
+                fixed[word] |= not tag and any(
+                    part not in unsplit
+                    for part in parses[0].offsets[parsed[word] : parsed[word + 1]]
+                )
+            for word, protected in enumerate(fixed):
                 role = _FIRST
                 for index in ids[edges[word] : edges[word + 1]]:
                     tokens += (index, role, segment, protected, first + word)
@@ -79,12 +109,17 @@ class Aligner:
             np.array(spans, np.int32).reshape(-1, 3),
             tuple(first_words),
             cut,
+            entities,
+            tags,
         )
 
-    def _words(self, encoding: Encoding, parse: Parse) -> tuple[list[int], list[int]]:
+    def _words(
+        self, encoding: Encoding, parse: Parse, breaks: Collection[int]
+    ) -> tuple[list[int], list[int]]:
         """The boundaries that tokens and parsed words share, as indices into each.
 
-        So "did" and "n't" become one word where the tokens are "didn", "'" and "t".
+        So "did" and "n't" become one word where the tokens are "didn", "'" and "t". At the
+        `breaks`, where entities start and end, a word may begin even with a piece such as "##s".
         """
         ids, tokens, words = encoding.ids, encoding.offsets, parse.offsets
         if not words or not ids:
@@ -99,7 +134,11 @@ class Aligner:
             for token in range(1, len(ids))
             if owners[token] > owners[token - 1]
             and tokens[token - 1][1] <= words[owners[token]][0]
-            and ids[token] not in continuations
+            and (
+                ids[token] not in continuations
+                or words[owners[token]][0] in breaks
+                or words[owners[token] - 1][1] in breaks
+            )
         ]
         return [0, *inner, len(ids)], [0, *(owners[token] for token in inner), len(words)]
 
@@ -136,6 +175,13 @@ def _extents(
             end -= 1
         extents.append((words[first][0], words[end - 1][1]))
     return extents
+
+
+def _whole_mentions(tags: list[int], count: int) -> list[int]:
+    """The first `count` tags, or fewer if a mention would be cut there."""
+    while count < len(tags) and tags[count] > 0 and tags[count] % 2 == 0:
+        count -= 1
+    return tags[:count]
 
 
 def _specials(ids: list[int], segment: int) -> list[int]:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import logging
 import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -23,9 +24,13 @@ from ..models.packing import power_of_two
 from ..progress import progress_bar
 from ..words import MARKUP, WORD_EDGE, split_treebank
 from .alignment import Aligner, Row
+from .entities import Entities
 from .parsing.parse import Parse
+from .tagging import read_entities
 from .targets import are_name_lists, read_labels
 from .vocabulary import WordTokenizer
+
+log = logging.getLogger(__name__)
 
 _CHUNK = 512
 _FEW_ROWS = 2000
@@ -45,6 +50,7 @@ class Corpus:
         raw: The `raw` argument of `encode`.
         classes: The name of each class number, if the labels or the classes were given as names.
         multi_label: Whether a row may have any number of labels.
+        entity_types: The name of each type in `Batch.entities`; None if no entities were given.
     """
 
     texts: Sequence[tuple[str, ...]]
@@ -56,6 +62,7 @@ class Corpus:
     raw: bool = False
     classes: tuple[str, ...] = ()
     multi_label: bool = dataclasses.field(default=False, metadata=UNDIGESTED)
+    entity_types: tuple[str, ...] | None = dataclasses.field(default=None, metadata=UNDIGESTED)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -96,9 +103,12 @@ class Corpus:
         tokens = np.zeros((5, len(numbers), self.width), np.int32)
         tokens[0], tokens[4] = self.tokenizer.pad_id, -1
         spans = np.zeros((len(numbers), self.width, 3), np.int32)
+        tags = None if self.entity_types is None else np.zeros_like(tokens[0])
         for place, row in enumerate(self.rows[number] for number in numbers):
             tokens[:, place, : row.tokens.shape[1]] = row.tokens
             spans[place, : len(row.spans)] = row.spans
+            if tags is not None and row.tags:  # A special token's word is -1, and so gets the 0.
+                tags[place] = np.array([*row.tags, 0])[tokens[4, place]]
         ids, roles, segments, protected, words = tokens
         arrays: dict[str, Any] = {
             "ids": ids,
@@ -109,6 +119,7 @@ class Corpus:
             "source_word": words,
             "labels": self.labels[numbers],
             "spans": None if self.categories is None else spans,
+            "entities": tags,
             "row": numbers,
             "copy": np.full(numbers.shape, copy, np.int32),
             "synthetic": np.zeros(numbers.shape, bool),
@@ -136,7 +147,7 @@ class Corpus:
 
 def encode(
     texts: Sequence[str] | Sequence[tuple[str, ...]],
-    labels: ArrayLike | Sequence[Collection[str]],
+    labels: ArrayLike | Sequence[Collection[str]] | None,
     tokenizer: Any,
     *,
     classes: int | Sequence[str] | None = None,
@@ -147,6 +158,8 @@ def encode(
     raw: bool = False,
     width: int | None = None,
     multi_label: bool = False,
+    entities: Sequence[Iterable[tuple[int, int, str]]] | None = None,
+    entity_types: Sequence[str] | None = None,
 ) -> Corpus:
     """Tokenises labelled texts.
 
@@ -172,9 +185,20 @@ def encode(
         width: Batches are exactly this wide, whatever the rows. It is the default `max_length`.
         multi_label: A row may have any number of labels. Each then has a 0 or 1 for every class,
             or a probability. Labels that are lists of names need not say so.
+        entities: Each text's, as (start, end, type) in characters. A word is split where one starts
+            or ends inside it, and an entity that ends inside a token takes the whole token. Rows
+            are never cut inside one. With these, `labels` may be None, which gives one class.
+        entity_types: Their names in order. By default they are sorted.
     """
     rows, tokenizer = as_rows(texts), as_tokenizer(tokenizer)
     max_length = width if max_length is None else max_length
+    marked: list[Entities] = [()] * len(rows)
+    types = None
+    if entities is not None:
+        marked, types = read_entities(rows, entities, entity_types)
+        labels = np.ones((len(rows), 1)) if labels is None else labels
+    elif entity_types:
+        raise UserError("entity_types needs `entities`. A row that has none has an empty list.")
     multi_label = bool(multi_label) or are_name_lists(labels)
     soft_labels, names = read_labels(labels, classes, len(rows), multi_label)
     if width and max_length and max_length > width:
@@ -184,7 +208,7 @@ def encode(
         raise UserError(f"A max_length of {max_length} leaves no room for any text.")
 
     patterns = as_patterns(protect) if raw else [*as_patterns(protect), MARKUP]
-    align = Aligner(tokenizer, max_length, patterns, single_words)
+    align = Aligner(tokenizer, max_length, patterns, single_words, types or ())
     parsed = None if parses is None else _checked_parses(rows, parses)
     aligned: list[Row] = []
     chunks = range(0, len(rows), _CHUNK)
@@ -193,14 +217,31 @@ def encode(
         chunk = rows[first : first + _CHUNK]
         encodings = list(zip(*map(tokenizer.encode, zip(*chunk, strict=True)), strict=True))
         words = parsed or map(functools.partial(_words_only, tokenizer), chunk, encodings)
-        aligned += map(align, chunk, encodings, words if raw else map(_whole, chunk, words))
+        words = words if raw else map(_whole, chunk, words)
+        aligned += map(align, chunk, encodings, words, marked[first : first + _CHUNK])
     if parsed:
         next(parsed, None)  # Lets the parser finish: it reports, and may refuse, at its end.
+    _warn_of_untagged(aligned)
 
     room = power_of_two(2 * max(row.tokens.shape[1] for row in aligned))
     categories = None if parses is None else tuple(align.categories)
     width = width or min(room, max_length or room)
-    return Corpus(rows, soft_labels, aligned, tokenizer, width, categories, raw, names, multi_label)
+    return Corpus(
+        rows, soft_labels, aligned, tokenizer, width, categories, raw, names, multi_label, types
+    )
+
+
+def _warn_of_untagged(rows: Sequence[Row]) -> None:
+    def has_untagged(row: Row) -> bool:
+        end = row.offsets[:, 1].max(initial=0)
+        entities = [entity for entity in row.entities if not row.cut or entity.start < end]
+        return len(entities) > sum(tag % 2 for tag in row.tags)
+
+    if found := [number for number, row in enumerate(rows) if row.entities and has_untagged(row)]:
+        log.warning(
+            f"In {len(found)} of the rows, first in row {found[0]}, an entity has no tags of its "
+            "own: it shares a token with the entity before it, or the tokenizer ignores it."
+        )
 
 
 def encode_row(
@@ -208,15 +249,17 @@ def encode_row(
     label: Any,
     tokenizer: Any,
     *,
-    classes: int | Sequence[str],
+    classes: int | Sequence[str] | None = None,
     width: int,
     parse: Parse | tuple[Parse, ...] | None = None,
+    entities: Iterable[tuple[int, int, str]] | None = None,
     **options: Any,
 ) -> Batch:
     """One example, for a stream that is never held in memory. Stack such rows to get a batch.
 
     Its arrays have no row axis, and all have the same shapes. Its `row`, which keys its draws, is a
-    hash of its text. The arguments are those of `encode`.
+    hash of its text. The arguments are those of `encode`. A `label` needs `classes`, and `entities`
+    need `entity_types`, so that all rows number them alike.
 
     >>> tokenizer = data.word_tokenizer(["the cast is warm"])
     >>> row = data.encode_row("warm cast", "good", tokenizer, classes=["bad", "good"], width=6)
@@ -224,8 +267,15 @@ def encode_row(
     [ 2 13 10  3  0  0] [0. 1.]
     """
     parses = None if parse is None else [parse]
+    labels = None if label is None and entities is not None else [label]
+    if labels and classes is None:
+        raise UserError("encode_row needs the `classes`, since it sees only one row.")
+    if entities is not None:
+        if options.get("entity_types") is None:
+            raise UserError("encode_row needs the `entity_types`, since it sees only one row.")
+        options["entities"] = [entities]
     corpus = encode(
-        as_rows([text]), [label], tokenizer, classes=classes, width=width, parses=parses, **options
+        as_rows([text]), labels, tokenizer, classes=classes, width=width, parses=parses, **options
     )
     row = jax.tree.map(lambda field: field[0], corpus.batch([0]))
     number = np.int32(_number(repr(corpus.texts[0]), 2**31))

@@ -38,12 +38,11 @@ class WordTokenizer(Tokenizer):
         return self.backend.get_vocab()
 
     def encode(self, texts: Sequence[str]) -> Sequence[Encoding]:
-        def one(text: str) -> _Words:
-            offsets = split_treebank(text)
-            words = (text[start:end].lower() for start, end in offsets)
-            return _Words([self.ids.get(word, self.unknown_id) for word in words], offsets)
+        return [self.encode_words(text, split_treebank(text)) for text in texts]
 
-        return list(map(one, texts))
+    def encode_words(self, text: str, offsets: Sequence[Offsets]) -> Encoding:
+        words = (text[start:end].lower() for start, end in offsets)
+        return _Words([self.ids.get(word, self.unknown_id) for word in words], list(offsets))
 
     @functools.cached_property
     def continuations(self) -> frozenset[int]:

@@ -124,7 +124,7 @@ def _replace(
 
     def choose_words(key: PRNGKeyArray, row: Batch) -> tuple[Batch, Array]:
         # What the model cannot read, such as an emoji, it could not replace by anything alike.
-        allowed = (row.roles == Role.FIRST_PIECE.value) & (row.ids != unknown_id) & ~row.protected
+        allowed = (row.roles == Role.FIRST_PIECE.value) & (row.ids != unknown_id) & ~row.locked
         chosen = choose(rate, uniforms(key, len(row.ids)), allowed, row)
         return replace_words(row, chosen, row.ids)
 

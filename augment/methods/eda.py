@@ -22,6 +22,7 @@ from ..batch import Batch, Role
 from ..kernels import NO_PIECE, edit_words, in_order, lowest, ranks, word_lengths
 from ..options import Static, check_rate, number
 from ..synonyms import Drawn, Synonyms, in_round_size
+from ..tags import is_inside
 
 Edits = dict[str, Array]
 """Arguments for `edit_words`."""
@@ -38,9 +39,10 @@ class _Text:
 
     Attributes:
         words: Its words of letters or digits.
-        free: Those that may be edited: not protected, and not part of a contraction.
-        gaps: Those before which a word may be inserted: not inside a protected phrase, and not
-            after a word that begins with a mark or a symbol, which may be glued to them.
+        free: Those that may be edited: not locked, and not part of a contraction.
+        gaps: Those before which a word may be inserted: not inside a protected phrase or a
+            mention, and not after a word that begins with a mark or a symbol, which may be glued
+            to them.
         draws: Three uniform numbers for each token.
     """
 
@@ -247,10 +249,10 @@ def _texts(kinds: Kinds, row: Batch, draws: Float[Array, "3 token"]) -> list[_Te
     previous = jnp.roll(jax.lax.cummax(starts), 1)
     spaced = (lettered | (row.roles == Role.SPECIAL.value))[previous]
     inside = ~spaced | (row.protected & row.protected[previous])
+    if row.entities is not None:
+        inside |= is_inside(row.entities)
     texts = []
     for text in range(row.text_count):
         words = lettered & (row.segments == text)
-        texts.append(
-            _Text(row, words, words & ~row.protected & ~contracted, words & ~inside, draws)
-        )
+        texts.append(_Text(row, words, words & ~row.locked & ~contracted, words & ~inside, draws))
     return texts

@@ -50,7 +50,7 @@ def smoothing(
     """Replaces each token by a distribution over the vocabulary.
 
         P = softmax(LM(ids) / temperature)      the LM is frozen
-        Q = λ·onehot(ids) + (1 - λ)·P           special and protected tokens stay one-hot
+        Q = λ·onehot(ids) + (1 - λ)·P           special and locked tokens stay one-hot
 
     The classifier reads Q·E, with E its own word table: pass it `word_vectors(batch, E, layout)`
     of this augmentation, or of a chain that ends in it.
@@ -94,7 +94,7 @@ def _smooth(
         features = _features(lm, key, batch, dropout.value)
     else:
         features = jax.lax.stop_gradient(call(MASKED_LM, lm, batch))
-    soft = (batch.roles >= Role.FIRST_PIECE.value) & ~batch.protected
+    soft = (batch.roles >= Role.FIRST_PIECE.value) & ~batch.locked
     smoothed = Smoothed(
         features=jnp.where(soft[..., None], features, 0),
         share=jnp.where(soft, jnp.float32(1 - one_hot), 0),

@@ -10,7 +10,7 @@ from ...models.packing import Layout
 from ...models.shapes import ClassScores
 from ...models.tasks import MultiLabel, SingleLabel
 from ..base import Augmentation, any_donor, per_row, share_of
-from ..batch import TOKEN_FIELDS, Batch, Role, alike, select
+from ..batch import Batch, Role, alike, select
 from ..labels import check_mixing_by_length, mix_labels
 from ..lm_inference import in_chunks, own_rows
 from ..options import check_rate, number
@@ -24,6 +24,7 @@ def ssmix(*, rate: float = 0.1) -> Augmentation:
     Of a text's n tokens, special ones left out, a window of m = max(1, ⌊rate·n⌋) is replaced, or
     of fewer if the donor's text has fewer. The donor's label gets the weight w = m / n. In a pair
     each text has its own window, and m and n count both. Batches come from `with_saliency`.
+    Windows hold no token of a mention.
 
     >>> batch = augment.Batch.from_ids([[1, 2, 3, 4], [5, 6, 7, 8]], [0, 1], pad_id=0)
     >>> batch = batch.replace(saliency=jax.numpy.array([[0, 1, 1, 1], [1, 1, 9, 1]], float))
@@ -45,17 +46,18 @@ def _mix(rate: float, key: PRNGKeyArray, row: Batch) -> Batch:
     for text in range(row.text_count):
         own, theirs = _pieces(row, text), _pieces(donor, text)
         size = jnp.minimum(share_of(rate, own.sum()), theirs.sum())
-        out, found = _best_window(-row.saliency, own & ~row.protected, size)
-        into, offered = _best_window(donor.saliency, theirs & ~donor.protected, size)
+        out, found = _best_window(-row.saliency, own & ~row.locked, size)
+        into, offered = _best_window(donor.saliency, theirs & ~donor.locked, size)
         inside = (out <= place) & (place < out + size)
         source = jnp.where(inside, len(place) + into + place - out, source)
         possible &= found & offered & (size > 0)
-    both = {name: (getattr(row, name), getattr(donor, name)) for name in TOKEN_FIELDS}
-    fields = {name: jnp.concatenate(pair)[source] for name, pair in both.items()}
+    fields = jax.tree.map(
+        lambda *both: jnp.append(*both)[source], row.token_fields, donor.token_fields
+    )
 
     # Windows hold tokens, so one may begin in mid-word. It must not fuse with what is fixed.
     lent = source != place
-    after_fixed = jnp.roll(row.protected | (row.roles == Role.SPECIAL.value), 1)
+    after_fixed = jnp.roll(row.locked | (row.roles == Role.SPECIAL.value), 1)
     fields["roles"] = jnp.where(lent & after_fixed, Role.FIRST_PIECE.value, fields["roles"])
     share = lent.sum() / jnp.maximum(jnp.sum(row.roles >= Role.FIRST_PIECE.value), 1)
     mixed = row.replace(

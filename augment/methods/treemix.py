@@ -13,6 +13,7 @@ from ..kernels import graft, unprotected
 from ..labels import check_mixing_by_length
 from ..options import is_share, number, require
 from ..rules import Labels, refusal
+from ..tags import cuts_mention, widened
 
 _SLACK = 1e-3  # In words. It keeps the bounds inclusive where 0.3 * 10 is not quite 3.
 
@@ -30,7 +31,8 @@ def treemix(
     With a of the row's n words replaced by b of the donor's, the label becomes
     (1 - w)·y + w·y_donor, where w = b / (n - a + b). In a pair, each text gets a phrase from the
     donor's matching text, and a, b and n count both. A row that has a text with no candidate
-    phrase is left unchanged. Phrases are carried through, so it can be applied again.
+    phrase is left unchanged. Phrases are carried through, so it can be applied again. A phrase
+    that would cut a mention is no candidate.
 
     >>> texts = ["the cast is very warm", "this plot drags on forever"]
     >>> tokenizer = data.word_tokenizer(texts)
@@ -85,6 +87,7 @@ class _Phrases:
             & (self.min_ratio * words - _SLACK <= length)
             & (length <= self.max_ratio * words + _SLACK)
             & unprotected(row, start, end)
+            & ~cuts_mention(row, start, end)
             & ((category > 0) | (not self.same_category))
         )
         kind = category * 2**20 if self.same_category else 0
@@ -119,7 +122,8 @@ def randmix(*, max_ratio: float = 0.3) -> Augmentation:
     """TreeMix with random spans in place of phrases, so it needs no parser.
 
     For each text it draws r ~ U(0, max_ratio), and on each side a span of round(r·n) of that
-    side's n words, at least one. A row with an empty text is left unchanged.
+    side's n words, at least one, which is widened if it would cut a mention. A row with an empty
+    text is left unchanged.
 
     >>> texts = ["the cast is very warm", "this plot drags on forever"]
     >>> corpus = data.encode(texts, ["good", "bad"], data.word_tokenizer(texts))
@@ -138,7 +142,7 @@ def _randmix(max_ratio: float, key: PRNGKeyArray, row: Batch) -> Batch:
         length = jnp.maximum(1, jnp.round(ratios[:, None] * words).astype(int))
         start = jnp.broadcast_to(jnp.arange(len(row.ids)), (row.text_count, len(row.ids)))
         allowed = (text_end - words <= start) & (start + length <= text_end)
-        allowed &= unprotected(row, start, jnp.minimum(start + length, text_end))
+        allowed &= unprotected(row, *widened(row, start, jnp.minimum(start + length, text_end)))
         chosen = jax.vmap(choose)(jax.random.split(key, row.text_count), allowed)
         return jnp.stack([chosen, chosen + length[:, 0]], axis=1), allowed.any(axis=1).all()
 

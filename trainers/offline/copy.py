@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from ... import hosts
+from ...data.entities import Entities, Entity
 from ...data.examples import Text
 from ...progress import progress_bar
 
@@ -29,6 +30,7 @@ class Copy(NamedTuple):
         donor: The row that gave words to it, if any did.
         problem: Why it is rejected, if it is.
         notes: Whether its source was `UNPARSED`, or `OVER_LONG` for a method's model.
+        entities: Those of its text, if the rows mark any.
     """
 
     row: int
@@ -38,6 +40,7 @@ class Copy(NamedTuple):
     donor: int | None = None
     problem: str | None = None
     notes: Sequence[str] = ()
+    entities: Entities = ()
 
     @property
     def is_redraw(self) -> bool:
@@ -66,6 +69,10 @@ def divide_copies(
 
     def decode(fields: list[Any]) -> Copy:
         copy = Copy(*fields)
-        return copy._replace(texts=tuple(copy.texts), labels=np.array(copy.labels, np.float32))
+        return copy._replace(
+            texts=tuple(copy.texts),
+            labels=np.array(copy.labels, np.float32),
+            entities=tuple(Entity(*entity) for entity in copy.entities),
+        )
 
     return hosts.divide(work, range(len(rows)), decode)

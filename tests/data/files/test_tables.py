@@ -318,7 +318,10 @@ def test_fasttexts_other_forms(read, line, training):
 
 def test_a_fasttext_file_may_begin_with_an_unlabelled_line(read):
     table = read("No label\nFine __label__a\n__label__a Both __label__b\n", "a.txt")
-    assert table.columns == {"text": ["No label", "Fine", "Both"], "label": [None, ["a"], ["a", "b"]]}
+    assert table.columns == {
+        "text": ["No label", "Fine", "Both"],
+        "label": [None, ["a"], ["a", "b"]],
+    }
 
 
 def test_a_table_of_fasttext_labels_is_a_table(read):
