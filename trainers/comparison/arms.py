@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from ...augment import registry
+from ...augment.rules import Labels
 from ...configs.learners import FINETUNE, LEARNERS
+from ...data.examples import MULTI_LABEL, SINGLE_LABEL
 from ...errors import UserError, unknown
 
 BASELINE = "none"
@@ -72,17 +74,16 @@ class Arm(NamedTuple):
     def edits(self) -> bool:
         return not all(part.control for part in self.parts)
 
-    @property
-    def controls(self) -> list[str]:
+    def controls(self, task_name: str) -> list[str]:
         """The arms, beside the baseline, that would explain its gain away."""
         if not self.edits:
             return []
-        if self.learner != FINETUNE:
+        if LEARNERS[self.learner].offline:
             return [self.learner]
         controls = ["duplicate"] if self.adds else []
-        if any(part.soft and not part.relabels for part in self.parts):
+        if any(_softens(part, task_name) for part in self.parts):
             controls.append("label_smoothing")
-        return controls
+        return [Arm.of(self.learner, control).name for control in controls]
 
     def rival(self, baseline: str) -> str:
         """What it is tested against: its learner with no method, or else the `baseline`."""
@@ -114,7 +115,9 @@ def sweeps_of(names: Sequence[str], learner: str) -> list[Sweep]:
     return sweeps
 
 
-def arms_of(names: Sequence[str], learner: str, others: Sequence[str]) -> list[Arm]:
+def arms_of(
+    names: Sequence[str], learner: str, others: Sequence[str], task_name: str = SINGLE_LABEL
+) -> list[Arm]:
     """The baseline, the controls, the `others` among learners, and the methods in `names`.
 
     Each learner's arms come together.
@@ -124,8 +127,11 @@ def arms_of(names: Sequence[str], learner: str, others: Sequence[str]) -> list[A
     swept = {sweep.name: sweep.arms for sweep in sweeps_of(names, learner)}
     given = (arm_of(name, learner) for name in names)
     asked = [arm for own in given for arm in swept.get(own.name, [own])]
-    arms = [Arm.of(learner), Arm("duplicate")] if learner == FINETUNE else [Arm.of(learner)]
-    arms += [Arm(name) for arm in asked for name in (Arm.of(arm.learner).name, *arm.controls)]
+    arms = [Arm.of(learner)]
+    if not LEARNERS[learner].offline:
+        arms.append(Arm.of(learner, "duplicate"))
+    for arm in asked:
+        arms += [Arm.of(arm.learner), *map(Arm, arm.controls(task_name))]
     arms += [*map(Arm.of, others), *asked]
     learners = list(dict.fromkeys(arm.learner for arm in arms))
     return sorted(dict.fromkeys(arms), key=lambda arm: learners.index(arm.learner))
@@ -147,6 +153,12 @@ def arm_of(name: str, learner: str) -> Arm:
     if first in LEARNERS:
         return Arm.of(first, "+".join(rest) or BASELINE)
     return Arm.of(learner, "+".join(parts))
+
+
+def _softens(method: registry.Method, task_name: str) -> bool:
+    if task_name == MULTI_LABEL and method.labels is Labels.UNION:
+        return False
+    return method.soft and not method.relabels
 
 
 def _tidied(part: str) -> str:

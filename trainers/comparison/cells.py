@@ -54,25 +54,31 @@ def run_cell(plan: Plan, arm: Arm, trial: Trial, sizes: Sequence[Sequence[int]])
     assert test is not None
     store = _CellStore(f"{arm.name}, {trial.name}", chain.config, len(rows))
     store.sizes = [Size(*size) for size in sizes]
-    model, training, _, copies = fit(chain.config, rows, splits.dev, store=store, chain=chain)
+    model, training, held, copies = fit(chain.config, rows, splits.dev, store=store, chain=chain)
     logits, seconds = model.logits(test.texts), _clock() - began
     if store.offline:  # It trained on the offline copies themselves.
         edits = [copy for copy in copies if not copy.problem]
         changed, made = len(edits), len(copies)
     else:
         edits, changed, made = store.edits, store.changed, store.rows
-    guesses, misspelt = task.decide(logits), model.logits(list(map(with_typos, test.texts)))
-    validation = task.decide(model.logits(trial.validation.texts)) if trial.validation else None
-    scores = task.metrics(logits, test.probabilities)
+    decide = model.schema.task.decide  # Unlike the chain's task, it has the fitted thresholds.
+    guesses, misspelt = decide(logits), model.logits(list(map(with_typos, test.texts)))
+    answers = plan.scoring.record("", test, logits, guesses)
+    if trial.validation:
+        own = model.logits(trial.validation.texts)
+        answers |= plan.scoring.record("validation_", trial.validation, own, decide(own))
+    dev = training.progress.best
+    if held and model.schema.thresholds:  # Its evaluations during training had none.
+        own = model.logits(held.rows.texts)
+        dev = dev | task.metrics(own, held.rows.probabilities, held.answers)
+    scores = task.metrics(logits, test.probabilities, guesses)
     chain.hooks.log(len(store.losses), "test", scores)
     return {
         "steps": len(store.losses),
-        "dev": training.progress.best,
+        "dev": dev,
         "test": scores,
-        "right": "".join(map(str, (guesses == test.labels).astype(int))),
-        "guesses": " ".join(map(str, guesses)),
-        "validation_guesses": None if validation is None else " ".join(map(str, validation)),
-        "typos": task.metrics(misspelt, test.probabilities),
+        **answers,
+        "typos": task.metrics(misspelt, test.probabilities, decide(misspelt)),
         "history": training.progress.history,
         "final_loss": store.final_loss(),
         "tokens": training.progress.counts["tokens"],

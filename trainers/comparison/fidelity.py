@@ -19,19 +19,27 @@ _JUDGE_FOLDS = 5
 
 
 def describe_edits(edits: Sequence[Copy], rows: data.Examples) -> dict[str, Any]:
-    """A cell's `edits` to show, and those that are `unjudged` until it gets its `fidelity`."""
+    """A cell's `edits` to show, and those that are `unjudged` until it gets its `fidelity`.
+
+    With several labels a row none is judged, since a judge seldom gets all of a source's right.
+    """
     edits = list({(edit.row, edit.texts): edit for edit in edits}.values())[:_JUDGED]
-    shown = [
-        {
-            "before": rows.texts[edit.row],
-            "label": rows.classes[rows.labels[edit.row]],
-            "after": edit.texts,
-            "labels": {rows.classes[i]: float(edit.labels[i]) for i in np.flatnonzero(edit.labels)},
-        }
-        for edit in edits[:_SHOWN]
-    ]
-    unjudged = [(edit.row, edit.texts, edit.labels.tolist()) for edit in edits]
+    shown = [_described(edit, rows) for edit in edits[:_SHOWN]]
+    judged = [] if rows.schema.multi_label else edits
+    unjudged = [(edit.row, edit.texts, edit.labels.tolist()) for edit in judged]
     return {"edits": shown, "unjudged": unjudged, "fidelity": {"kept": 0, "judged": 0}}
+
+
+def _described(edit: Copy, rows: data.Examples) -> dict[str, Any]:
+    """Of several labels, a copy shows those that it has by half or more."""
+    names, several = rows.label_names(edit.row), rows.schema.multi_label
+    shown = np.flatnonzero(edit.labels >= 0.5 if several else edit.labels)
+    return {
+        "before": rows.texts[edit.row],
+        "label": names if several else names[0],
+        "after": edit.texts,
+        "labels": {rows.classes[i]: float(edit.labels[i]) for i in shown},
+    }
 
 
 def fidelity(unjudged: Sequence[Any], splits: data.Splits, judge: Config) -> dict[str, int]:

@@ -10,6 +10,8 @@ import numpy as np
 from ...augment.registry import short_name
 from ...errors import printable
 from .arms import Arm, split_outside_brackets
+from .scoring import SCORINGS
+from .several_labels import MAP
 from .verdict import Results, metric_title, outcome, points
 
 _LATEX = str.maketrans(
@@ -29,6 +31,7 @@ _LEVELS = (0.05, 0.01, 0.001)
 def arm_rows(results: Results) -> list[dict[str, Any]]:
     """table.csv. Scores are fractions, and a deviation is over the runs."""
     rows, rival = [], results["against"]
+    dev = f"dev_{SCORINGS[results['task']].reported[0]}"
     for name, method in results["methods"].items():
         row = {"method": name, "learner": Arm(name).learner, "runs": len(method["runs"])}
         for metric in results["metrics"]:
@@ -37,7 +40,7 @@ def arm_rows(results: Results) -> list[dict[str, Any]]:
         row["outcome"] = outcome(method) if "outcome" in method else None
         if rival:
             row |= {"against": rival, **_difference("against", method["against"].get(rival, {}))}
-        rows.append(row | {key: method[key] for key in ("dev_accuracy", "steps", "seconds")})
+        rows.append(row | {key: method[key] for key in (dev, "steps", "seconds")})
     return rows
 
 
@@ -94,6 +97,8 @@ def _caption(results: Results) -> str:
         rf"mean $\pm$ standard deviation over {runs} {kind}." if runs > 1 else "one run.",
         rf"$\Delta$ is the paired difference in {metric} from {_escaped(rival)}.",
     ]
+    if MAP in results["metrics"]:
+        sentences.append("MAP is the mean average precision over the labels.")
     if runs > 1:
         sentences.append(
             r"$^{*}p<0.05$, $^{**}p<0.01$ and $^{***}p<0.001$, after Holm's correction."

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ...augment import registry
-from ...configs.learners import CONTRASTIVE, FINETUNE, FROZEN, LEARNERS
+from ...configs.learners import FINETUNE, FROZEN, LEARNERS, default_learner
 from ...configs.overrides import override, refuse_update_settings
 from ...configs.schema import BERT_BASE, MINILM, MULTILINGUAL, Config, TrainConfig
 from ...data import DataConfig
@@ -27,16 +27,14 @@ from ..generators.providers import unused_settings
 from ..loop.hooks import Hooks
 from ..workdir.records import read_json
 from .arms import Arm, all_methods, arm_of, arms_of, sweeps_of
+from .scoring import SCORINGS
 from .trials import FOLDS, trials, with_new_unlabelled_rows, with_test_rows, without_repeated_rows
 from .workdir import arm_folder
 
 log = logging.getLogger(__name__)
 
-ACCURACY, MACRO_F1 = "accuracy", "macro_f1"
-
 _SEEDS = 5  # With a test set. Without, each seed is a run for every fold.
 _FEW_ROWS = 1000  # Below this, a fifth is held out for dev and not a tenth.
-_IMBALANCED = 3  # The largest class, as a multiple of the smallest.
 _PAPER_SCHEDULE = TrainConfig(batch_size=8, epochs=8, learning_rate=4e-5, warmup_steps=100)
 """The schedule of Kumar et al. 2020 and Wu et al. 2022. On few rows it ends inside its warm-up."""
 
@@ -60,8 +58,9 @@ class CompareOptions:
         shard: (I, N) runs only the I-th of N shares of the cells, counted from 0.
         hooks: The optimiser goes where the `train.*` settings go.
         learner: That of the baseline, and of the methods that name none. By default all learners
-            run, and this is `train`'s, or fine-tuning if methods are named.
-        metric: What is tested. By default it is accuracy, or macro-F1 for imbalanced labels.
+            run, and this is `train`'s, or for one label a row fine-tuning if methods are named.
+        metric: What is tested. By default it is accuracy, or macro-F1 for imbalanced labels, or
+            micro-F1 for several labels a row.
         frozen_model: The sentence encoder. By default it is the one that `train` would choose.
         test_rows: Score on a fixed, stratified sample of the test set.
         score_repeats: Also score the test rows that repeat a training row, as a benchmark does.
@@ -88,14 +87,15 @@ class CompareOptions:
         arms_of(self.methods or [], self.learner or FINETUNE, [])  # Finds a misspelt name.
         if self.seeds is not None and self.seeds < 1:
             raise UserError(f"A comparison needs 1 seed or more, not {self.seeds}.")
-        if self.metric not in (None, *(known := [ACCURACY, MACRO_F1, *self.more_metrics])):
-            raise unknown("metric", str(self.metric), [*known, *NAMED_METRICS])
+        known = dict.fromkeys(name for own in SCORINGS.values() for name in own.testable)
+        if self.metric not in (None, *known, *self.hooks.metrics):
+            raise unknown("metric", str(self.metric), [*known, *self.hooks.metrics])
         if self.shard and not 0 <= self.shard[0] < self.shard[1]:
             raise UserError("Shards are counted from 0, so I in I/N must be from 0 to N - 1.")
 
     @property
     def more_metrics(self) -> dict[str, Metric]:
-        """Those beside accuracy and macro-F1."""
+        """Those beside the task's own."""
         asked = (self.metric, self.given.get("validation.metric"))
         named = {name: metric for name, metric in NAMED_METRICS.items() if name in asked}
         return named | dict(self.hooks.metrics)
@@ -116,18 +116,21 @@ class Plan:
             raise UserError("A comparison selects on dev, so data.dev_fraction must be above 0.")
         reading = replace(config.data, use_label_names=True, use_unlabelled=True)
         self.dataset = with_test_rows(read_dataset(reading), request.test_rows)
-        if len(sizes := np.unique_counts(self.dataset.train.labels).counts) < 2:
+        if np.count_nonzero(self.dataset.train.sizes) < 2:
             raise UserError(f"{config.data.name} needs original rows of two or more labels.")
-        self.imbalanced = bool(sizes.max() > _IMBALANCED * sizes.min())
+        self.schema = self.dataset.train.schema
+        self.scoring = SCORINGS[self.schema.task_name]
+        self.metric = request.metric or self.scoring.default_metric(self.dataset.train)
         self._foreign = is_foreign(self.dataset.train.texts)
         methods, learner, others = self._asked_for(stored.get("default_flags", {}))
         self.against = arm_of(request.against, learner).name if request.against else None
         methods = [*methods, request.against] if request.against else methods
-        self.arms = arms_of(methods, learner, others)
+        self.arms = arms_of(methods, learner, others, self.schema.task_name)
         self.sweeps = list({sweep.name: sweep for sweep in sweeps_of(methods, learner)}.values())
         self.baseline = self.arms[0]
         self._fine_tunes = any(arm.learner == FINETUNE for arm in self.arms)
         self._asked = self._checked_settings()
+        self._check_task()
 
         data = with_pinned(config, self._record(self.baseline)).data
         self.given_dataset = self.dataset._replace(train=usable_rows(self.dataset.train, data))
@@ -165,7 +168,7 @@ class Plan:
         """A cell needs only the metric that chooses its model. The others read its answers."""
         hooks, choosing = self.request.hooks, self.config(arm).validation.metric
         learner = LEARNERS[arm.learner]
-        tuned = learner.updates and not (learner.embeds and self._fine_tunes)
+        tuned = learner.updates and not (learner.offline and self._fine_tunes)
         metrics = {name: metric for name, metric in hooks.metrics.items() if name == choosing}
         return replace(hooks, optimiser=hooks.optimiser if tuned else None, metrics=metrics)
 
@@ -176,13 +179,17 @@ class Plan:
         """
         methods = self.request.methods or stored_flags.get("methods")
         learner = self.request.learner or stored_flags.get("learner")
+        usual, several = default_learner(self.schema), self.schema.multi_label
         if self._paper:
-            return methods or ["treemix", "eda"], learner or FINETUNE, [FROZEN]
-        others = [FROZEN] if learner else [FROZEN, CONTRASTIVE, FINETUNE]
+            papers = ["concat"] if several else ["treemix", "eda"]
+            return methods or papers, learner or FINETUNE, [FROZEN]
+        others = [FROZEN] if learner else [FROZEN, usual, FINETUNE]
+        if several:
+            return methods or ["concat"], learner or usual, others
         if methods:
             return methods, learner or FINETUNE, others
         mixing = "randmix" if self._foreign else "treemix"  # The parser is for English.
-        return [f"{mixing}+relabel", "typo"], learner or CONTRASTIVE, others
+        return [f"{mixing}+relabel", "typo"], learner or usual, others
 
     def _checked_settings(self) -> Config:
         """The user's settings as one config, of every method that runs."""
@@ -202,6 +209,29 @@ class Plan:
             )
         return config
 
+    def _check_task(self) -> None:
+        """Refuses a metric, a learner or a method that is for another kind of label."""
+        task = self.schema.task_name
+        have = (
+            f"These rows have {'several labels' if self.schema.multi_label else 'one label'} each"
+        )
+        known = [*self.scoring.testable, *self.request.hooks.metrics]
+        for metric in (self.metric, *self.request.more_metrics):
+            if metric not in known:
+                raise UserError(f"{have}, which {metric} cannot score. Use {', '.join(known)}.")
+        for arm in self.arms:
+            if task not in LEARNERS[arm.learner].tasks:
+                able = [name for name, learner in LEARNERS.items() if task in learner.tasks]
+                raise UserError(
+                    f"{have}, which the {arm.learner} learner cannot learn. Use {', '.join(able)}."
+                )
+            settings = self._settings(arm).items()
+            chain = {
+                k: v for k, v in settings if k.startswith(("augment.method", "augment.options"))
+            }
+            options = override(Config(), chain).augment.options
+            registry.check_task(registry.calls(arm.method, options), task)
+
     def _settings(self, arm: Arm) -> dict[str, object]:
         """Those of the user's that apply to an arm."""
         learner, options = LEARNERS[arm.learner], registry.parameters(arm.method)
@@ -216,6 +246,8 @@ class Plan:
             if section == "generator":
                 return name not in unused
             if section not in ("model", "train") or not learner.embeds or key in _OF_ANY_ENCODER:
+                return True
+            if section == "train" and not learner.offline:
                 return True
             if key == "model.tuned_layers":
                 return learner.updates
@@ -276,9 +308,10 @@ class Plan:
         if data.shots is None or "data.dev_shots" in given:
             return data
         # Who has so few rows to train on has no more for dev. One row is left for rounding.
-        dev = next(trials(self.dataset, data, seed, 1)).splits.dev
-        assert dev is not None
-        most = int(np.bincount(dev.labels).max()) - (0 if self.dataset.dev else 1)
+        drawn = trials(self.dataset, data, seed, self.seeds)
+        # Only with several labels a row do the trials' dev rows differ by more than that.
+        devs = [trial.splits.dev for trial in (drawn if self.schema.multi_label else [next(drawn)])]
+        most = min(int(dev.sizes.max()) for dev in devs if dev) - (0 if self.dataset.dev else 1)
         return replace(data, dev_shots=max(1, min(data.shots, most)))
 
     def _record(self, arm: Arm) -> dict[str, Any] | None:

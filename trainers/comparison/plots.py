@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from ...data.files.headers import is_number
 from .outcomes import BETTER, NO_GAIN, UNSURE, WORSE
+from .scoring import SCORINGS
 from .verdict import LIKELY_BETTER, LIKELY_WORSE, Results, metric_title, outcome
 
 _GREY, _BLUE = "#666666", "#0072b2"
@@ -60,8 +61,8 @@ def intervals(*comparisons: Results, titles: tuple[str, ...] = ()) -> str:
 
 @matplotlib.rc_context(_AS_TEXT)
 def curves(results: Results) -> str:
-    """Each method's dev accuracy as it trains, beside its rival's."""
-    methods = results["methods"]
+    """Each method's dev score as it trains, beside its rival's."""
+    methods, metric = results["methods"], SCORINGS[results["task"]].curve
     names = [name for name in methods if "rival" in methods[name]] or [results["baseline"]]
     columns = min(_PANELS, len(names))
     lines = math.ceil(len(names) / columns)
@@ -74,17 +75,17 @@ def curves(results: Results) -> str:
         ):
             if method["steps"]:
                 steps, scores = zip(
-                    *((d["step"], 100 * d["accuracy"]) for d in method["curve"]), strict=True
+                    *((d["step"], 100 * d[metric]) for d in method["curve"]), strict=True
                 )
                 axes.plot(steps, scores, dashes, color=colour, marker=".")
             else:
-                axes.axhline(100 * method["dev_accuracy"], color=colour, linestyle=dashes)
+                axes.axhline(100 * method[f"dev_{metric}"], color=colour, linestyle=dashes)
         axes.set_title(textwrap.fill(name, 26), fontsize=9)
         _tidy(axes, "y")
     for axes in panels[len(names) :]:
         axes.remove()
     figure.supxlabel("updates", fontsize=10)
-    figure.supylabel("dev accuracy, %", fontsize=10)
+    figure.supylabel(f"dev {metric_title(metric)}, %", fontsize=10)
     return _svg(figure, "curves")
 
 

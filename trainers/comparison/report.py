@@ -14,7 +14,8 @@ from ...errors import printable
 from ...storage import replacing
 from ..offline.diff import stretches
 from . import paper, plots, tables
-from .verdict import Results, setting
+from .scoring import SCORINGS
+from .verdict import Results, metric_title, setting
 
 
 def write_reports(workdir: Path, results: Results) -> list[Path]:
@@ -51,10 +52,26 @@ def _page(results: Results, figures: Mapping[str, str]) -> str:
     return environment.from_string(source).render(
         results=results,
         setting=setting(results),
-        meanings=tables.MEANINGS,
+        meanings=tables.meanings(results),
         tables=tables.tables(results),
         intervals=figures["intervals.svg"],
         sweeps=figures.get("sweeps.svg"),
         curves=plots.curves(results),
+        curve_metric=metric_title(SCORINGS[results["task"]].curve),
         stretches=stretches,
+        labels_of=_labels_of,
     )
+
+
+def _labels_of(edit: Mapping[str, Any]) -> str:
+    """The source's labels, and the copy's if they differ."""
+    source, shares = edit["label"], edit["labels"]
+    several = isinstance(source, list)
+    names = source if several else [source]
+    before = ", ".join(names) or "no label"
+    if [*shares] == names:
+        return before
+    after = [
+        name if several and share == 1 else f"{name} {share:.2f}" for name, share in shares.items()
+    ]
+    return f"{before} → {', '.join(after) or 'no label'}"

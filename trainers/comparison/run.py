@@ -103,9 +103,10 @@ class _Comparison:
             missing = [other for other in missing if other[0].name not in self.failed]
             if cell:
                 seconds[arm] = time.monotonic() - began
+                dev = cell["dev"][plan.scoring.reported[0]]
                 log.info(
-                    f"{arm.name}, {trial.name}: dev {cell['dev']['accuracy']:.1%}, in "
-                    f"{cell['seconds']:.0f} s. {time_left([own for own, _ in missing], seconds)}"
+                    f"{arm.name}, {trial.name}: dev {dev:.1%}, in {cell['seconds']:.0f} s. "
+                    f"{time_left([own for own, _ in missing], seconds)}"
                 )
 
     def gather(self) -> dict[str, list[dict[str, Any]]] | None:

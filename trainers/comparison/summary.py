@@ -14,10 +14,11 @@ from ..runtime.devices import Devices
 from ..workdir import records
 from . import metrics
 from .arms import Arm, Sweep
-from .metrics import Cells, unselected
+from .metrics import Cells
 from .outcomes import against, choose, described, judge
-from .plan import ACCURACY, MACRO_F1, Plan
+from .plan import Plan
 from .recommendation import command
+from .scoring import Scoring
 from .statistics import Scores
 from .trials import Trial, cautions
 from .verdict import verdict
@@ -35,20 +36,20 @@ def summarise(
     """Other arms that the workdir has `held` from earlier starts count as tried too."""
     earlier = sorted({*held} - {arm.name for arm in plan.arms})
     baseline, *tried = [*(arm.name for arm in plan.arms), *earlier]
-    known: dict[str, str | Metric] = {ACCURACY: ACCURACY}
-    if metrics.has_guesses(cells):
-        known |= {MACRO_F1: MACRO_F1, **plan.request.more_metrics}
-    wanted = plan.request.metric or (MACRO_F1 if plan.imbalanced else ACCURACY)
-    metric = wanted if wanted in known else ACCURACY
+    scoring, task, main = plan.scoring, plan.schema.task_name, plan.scoring.reported[0]
+    known = _metrics(plan) if metrics.has_guesses(cells) else {main: main}
+    metric = plan.metric if plan.metric in known else main
     scores = {name: metrics.on_test(cells, plan.trials, own) for name, own in known.items()}
 
-    methods = {name: _measures(runs) for name, runs in cells.items()}
+    methods = {name: _measures(runs, scoring) for name, runs in cells.items()}
     for name, runs in cells.items():
-        methods[name]["runs"] = [_run(*pair, known) for pair in zip(runs, plan.trials, strict=True)]
+        methods[name]["runs"] = [
+            _run(cell, trial, known, scoring) for cell, trial in zip(runs, plan.trials, strict=True)
+        ]
     outcomes = judge(scores[metric], baseline, tried, plan.request.worthwhile)
     for name, method in methods.items():
         method |= {key: float(own.arms[name].mean()) for key, own in scores.items()}
-        others = dict.fromkeys([*Arm(name).controls, name.removesuffix("+relabel")])
+        others = dict.fromkeys([*Arm(name).controls(task), name.removesuffix("+relabel")])
         method["against"] = {
             other: described(scores[metric], name, other)
             for other in others
@@ -61,7 +62,7 @@ def summarise(
     # Cross-validation is there to choose by. A test set is not.
     validation = scores[metric] if plan.folds else metrics.on_dev(cells, plan.trials, known[metric])
     sweeps = [
-        _swept(sweep, cells, methods, metric, None if plan.folds else validation)
+        _swept(sweep, cells, methods, metric, None if plan.folds else validation, scoring)
         for sweep in plan.sweeps
         if any(arm.name in cells for arm in sweep.arms)
     ]
@@ -74,11 +75,12 @@ def summarise(
     best, splits = Arm(choose(validation, baseline, tried)), plan.trials[0].splits
     results = {
         "kind": "comparison",
+        "task": task,
         "protocol": plan.request.protocol,
         "baseline": baseline,
         "metric": metric,
-        "wanted_metric": wanted,
-        "metrics": list(dict.fromkeys([ACCURACY, MACRO_F1, *known])),
+        "wanted_metric": plan.metric,
+        "metrics": list(dict.fromkeys([*scoring.reported, *known])),
         "against": rival if rival in cells else None,
         "sweeps": sweeps,
         "seeds": plan.seeds,
@@ -86,7 +88,7 @@ def summarise(
         "rows": {name: len(rows) for name, rows in vars(splits).items()},
         "classes": splits.train.classes,
         "class_shares": splits.train.probabilities.mean(axis=0).tolist(),
-        "majority_accuracy": float(np.mean([_majority_accuracy(trial) for trial in plan.trials])),
+        f"majority_{main}": _majority_score(plan),
         "cautions": list(cautions(plan.given_dataset, plan.scores_repeats)),
         "worthwhile": plan.request.worthwhile,
         "tried": len(tried),
@@ -105,6 +107,13 @@ def summarise(
     return {**results, "verdict": verdict(results)}
 
 
+def _metrics(plan: Plan) -> Mapping[str, str | Metric]:
+    """Each of the task's own stands for itself, and any other has its function."""
+    more = plan.request.more_metrics
+    own = [name for name in (*plan.scoring.reported, plan.metric) if name not in more]
+    return {**{name: name for name in own}, **more}
+
+
 def _command(plan: Plan, arm: Arm, program: str, workdir: str) -> str:
     """It ends in a comment if the arm was given something that no flag can give."""
     config, hooks = plan.config(arm), plan.hooks(arm)
@@ -117,19 +126,21 @@ def _command(plan: Plan, arm: Arm, program: str, workdir: str) -> str:
 
 
 def _run(
-    cell: Mapping[str, Any], trial: Trial, known: Mapping[str, str | Metric]
+    cell: Mapping[str, Any], trial: Trial, known: Mapping[str, str | Metric], scoring: Scoring
 ) -> dict[str, Any]:
     """A line of cells.csv."""
+    main = scoring.reported[0]
+    stored = [*scoring.reported, *(own for own in known.values() if isinstance(own, str))]
     return {
         "trial": trial.name,
         "seed": trial.seed,
-        **{name: cell["test"][name] for name in (ACCURACY, MACRO_F1)},
+        **{name: cell["test"][name] for name in stored},
         **{
             name: metrics.on_one_run(cell, trial, own)
             for name, own in known.items()
             if callable(own)
         },
-        "dev_accuracy": unselected(cell["history"]),
+        f"dev_{main}": scoring.dev_score(cell, main),
         **{key: cell[key] for key in ("steps", "seconds", "tokens")},
     }
 
@@ -140,14 +151,15 @@ def _swept(
     methods: Mapping[str, Any],
     metric: str,
     validation: Scores | None,
+    scoring: Scoring,
 ) -> dict[str, Any]:
     """Chooses a value on the `validation` rows. In cross-validation, each run's dev rows do."""
 
     def on_dev(name: str) -> float:
         if validation:
             return float(validation.arms[name].mean())
-        own = metric if metric in cells[name][0]["dev"] else ACCURACY
-        return float(np.mean([unselected(cell["history"], own) for cell in cells[name]]))
+        own = metric if metric in cells[name][0]["dev"] else scoring.reported[0]
+        return float(np.mean([scoring.dev_score(cell, own) for cell in cells[name]]))
 
     points = [
         {"value": value, "method": name, "dev": on_dev(name), "test": methods[name][metric]}
@@ -158,23 +170,28 @@ def _swept(
     return {"name": sweep.name, "option": sweep.option, "points": points, "chosen": chosen}
 
 
-def _majority_accuracy(trial: Trial) -> float:
-    """That of always guessing the commonest training label."""
-    assert trial.splits.test is not None
-    return np.mean(trial.splits.test.labels == np.bincount(trial.splits.train.labels).argmax())
+def _majority_score(plan: Plan) -> float:
+    splits = [trial.splits for trial in plan.trials]
+    scores = [plan.scoring.majority_score(own.train, own.test) for own in splits if own.test]
+    return float(np.mean(scores))
 
 
-def _measures(runs: Cells) -> dict[str, Any]:
+def _measures(runs: Cells, scoring: Scoring) -> dict[str, Any]:
     def mean(values: Sequence[float | None]) -> float | None:
         return None if None in values else float(np.mean(np.array(values)))
 
     kept, judged = (sum(run["fidelity"][key] for run in runs) for key in ("kept", "judged"))
     histories = zip(*(run["history"] for run in runs), strict=True)
+    main, curve = scoring.reported[0], scoring.curve
+    tests = {key: [run["test"][key] for run in runs] for key in scoring.reported}
     return {
-        **{key: mean([run["test"][key] for run in runs]) for key in ("accuracy", "macro_f1")},
-        "accuracies": [run["test"]["accuracy"] for run in runs],
-        "typo_accuracy": mean([run["typos"] and run["typos"]["accuracy"] for run in runs]),
-        "dev_accuracy": mean([unselected(run["history"]) for run in runs]),
+        **{key: mean(scores) for key, scores in tests.items()},
+        **({"accuracies": tests["accuracy"]} if "accuracy" in tests else {}),
+        f"typo_{main}": mean([run["typos"] and run["typos"][main] for run in runs]),
+        **{
+            f"dev_{key}": mean([scoring.dev_score(run, key) for run in runs])
+            for key in (main, curve)
+        },
         "steps": runs[0]["steps"],
         **{
             key: mean([run[key] for run in runs])
@@ -183,7 +200,7 @@ def _measures(runs: Cells) -> dict[str, Any]:
         "fidelity": kept / judged if judged else None,
         "judged": judged,
         "curve": [
-            {"step": devs[0]["step"], "accuracy": mean([dev["accuracy"] for dev in devs])}
+            {"step": devs[0]["step"], curve: mean([dev[curve] for dev in devs])}
             for devs in histories
         ],
         "edits": runs[0]["edits"],

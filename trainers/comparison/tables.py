@@ -7,15 +7,12 @@ from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
+from ...data.examples import MULTI_LABEL
 from ...errors import printable
-from .plan import ACCURACY, MACRO_F1
+from .scoring import SCORINGS
 from .verdict import Results, metric_title, outcome, points, questions, setting
 
-MEANINGS = {
-    "accuracy, macro-F1": "on the test rows, in percent; the mean of the runs",
-    "typos": "the accuracy when about one word in four of those rows has a typo",
-    "gain": "the paired difference from the table's first row, in points, with an uncorrected 95% "
-    "interval. In the details, it is the same difference by the other metric.",
+_MEANINGS = {
     "Holm p": "its p-value, corrected for the number of learners, or of methods, that were tried",
     "detects": "the smallest true gain that these runs would find 4 times in 5",
     "updates, seconds, tokens": "what a run costs. Its seconds include fitting and compiling.",
@@ -43,45 +40,70 @@ class Table(NamedTuple):
         return "\n".join([self.title, heads, rule, *lines])
 
 
+def meanings(results: Results) -> dict[str, str]:
+    """Of the columns."""
+    titles = [metric_title(metric) for metric in SCORINGS[results["task"]].reported]
+    others = "metric" if len(titles) == 2 else "metrics"
+    found = {
+        ", ".join(titles): "on the test rows, in percent; the mean of the runs",
+        "typos": f"the {titles[0]} when about one word in four of those rows has a typo",
+        "gain": "the paired difference from the table's first row, in points, with an uncorrected "
+        f"95% interval. In the details, it is the same difference by the other {others}.",
+        **_MEANINGS,
+    }
+    if not _is_judged(results):
+        del found["fidelity"]
+    return found
+
+
 def tables(results: Results) -> Iterator[Table]:
     """One for each question, one for any rival that was named, and then one of details."""
     methods, metric = results["methods"], results["metric"]
-    other = MACRO_F1 if metric == ACCURACY else ACCURACY
     for question, (first, *names) in questions(results).items():
-        rows = [_scores(name, methods.get(name), metric, name == first) for name in (first, *names)]
+        rows = [_scores(name, results, name == first) for name in (first, *names)]
         yield Table(question, rows)
     if rival := results["against"]:
         names = sorted(methods, key=lambda name: name != rival)
         yield Table(
             f"Against {rival}", [_against(name, methods[name], rival, metric) for name in names]
         )
-    yield Table("Details", [_details(name, method, other) for name, method in methods.items()])
+    yield Table("Details", [_details(name, results) for name in methods])
 
 
-def _scores(name: str, method: dict[str, Any] | None, metric: str, first: bool) -> dict[str, str]:
-    own = method or {}
+def _scores(name: str, results: Results, first: bool) -> dict[str, str]:
+    method, metric = results["methods"].get(name), results["metric"]
+    own, reported = method or {}, SCORINGS[results["task"]].reported
     difference = {} if first else own.get("difference", {})
     return {
         "method": name,
-        **{metric_title(key): _percent(own.get(key)) for key in (ACCURACY, MACRO_F1, metric)},
-        "typos": _percent(own.get("typo_accuracy")),
+        **{metric_title(key): _percent(own.get(key)) for key in (*reported, metric)},
+        "typos": _percent(own.get(f"typo_{reported[0]}")),
         f"gain in {metric_title(metric)}": points(difference) if difference else "-",
         "Holm p": _p_value(difference),
         "outcome": "failed" if method is None else "baseline" if first else outcome(method),
     }
 
 
-def _details(name: str, method: dict[str, Any], metric: str) -> dict[str, str]:
-    gain = method.get("gains", {}).get(metric)
+def _details(name: str, results: Results) -> dict[str, str]:
+    method, reported = results["methods"][name], SCORINGS[results["task"]].reported
+    others = [metric for metric in reported if metric != results["metric"]][: len(reported) - 1]
+    gains = {metric: method.get("gains", {}).get(metric) for metric in others}
+    shares = ["unchanged", "fidelity"] if _is_judged(results) else ["unchanged"]
     return {
         "method": name,
-        f"gain in {metric_title(metric)}": points(gain) if gain else "-",
+        **{
+            f"gain in {metric_title(k)}": points(gain) if gain else "-" for k, gain in gains.items()
+        },
         "detects": _percent(method.get("difference", {}).get("detectable")),
         "updates": str(method["steps"] or "-"),
         "seconds": f"{method['seconds']:.0f}",
         "tokens": f"{method['tokens']:,.0f}",
-        **{key: _percent(method[key]) for key in ("unchanged", "fidelity")},
+        **{key: _percent(method[key]) for key in shares},
     }
+
+
+def _is_judged(results: Results) -> bool:
+    return results["task"] != MULTI_LABEL
 
 
 def _against(name: str, method: dict[str, Any], rival: str, metric: str) -> dict[str, str]:

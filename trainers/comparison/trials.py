@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -90,13 +90,20 @@ def cautions(dataset: Dataset, scores_repeats: bool) -> Iterator[str]:
             "learn whether such rows help, compare the original file."
         )
     if dataset.test is None:
-        sizes = zip(rows.classes, np.bincount(rows.labels), strict=False)
+        sizes = zip(rows.classes, rows.sizes, strict=True)
         if rare := [f"{name} ({size})" for name, size in sizes if 0 < size < FOLDS]:
-            more = f" and {len(rare) - 10} more" if len(rare) > 10 else ""
-            yield f"These labels have fewer rows than folds: {', '.join(rare[:10])}{more}."
-    elif seen := repeats(dataset.test.texts, dataset.everything.texts).sum():
+            yield f"These labels have fewer rows than folds: {_first_of(rare)}."
+        return
+    if unknown := dataset.test.classes[len(rows.classes) :]:
+        yield f"These test labels have no training row, and count as missed: {_first_of(unknown)}."
+    if seen := repeats(dataset.test.texts, dataset.everything.texts).sum():
         held = f"The training file also holds {seen} of the {len(dataset.test)} test rows"
         yield f"{held}." if scores_repeats else f"{held}, and those are not scored."
+
+
+def _first_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+    return ", ".join(names[:10]) + more
 
 
 def _folds(rows: Examples, config: DataConfig, seed: int) -> Int[np.ndarray, " row"]:

@@ -3,18 +3,20 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import scipy.stats
-
 from ...configs.learners import FINETUNE, LEARNERS
 from .arms import BASELINE, Arm
+from .one_label import MACRO_F1
 from .outcomes import BETTER, NO_GAIN, UNSURE, WORSE
-from .plan import MACRO_F1
+from .scoring import SCORINGS
+from .several_labels import MAP, MICRO_F1
 from .statistics import ALPHA
 
 LIKELY_BETTER, LIKELY_WORSE = "likely better", "likely worse"
 
 _FITTED = 0.25
 """A baseline has converged once its loss is below this share of the labels' entropy."""
+
+_TITLES = {MACRO_F1: "macro-F1", MICRO_F1: "micro-F1", MAP: "MAP", "exact_match": "exact match"}
 
 Results = Mapping[str, Any]
 
@@ -33,7 +35,7 @@ def verdict(results: Results) -> list[str]:
 
 
 def metric_title(metric: str) -> str:
-    return "macro-F1" if metric == MACRO_F1 else metric
+    return _TITLES.get(metric, metric)
 
 
 def questions(results: Results) -> dict[str, list[str]]:
@@ -73,7 +75,7 @@ def setting(results: Results) -> str:
         f"{config['data']['name']}: {rows['train']} training, {rows['dev']} dev and {rows['test']} "
         f"test rows; {runs}."
     ]
-    if not LEARNERS[Arm(results["baseline"]).learner].embeds:
+    if not LEARNERS[Arm(results["baseline"]).learner].offline:
         sentences.append(f"{protocol}, with {config['model']['name']}.")
     return " ".join([*sentences, f"The sentence encoder is {results['frozen_model']}."])
 
@@ -127,10 +129,13 @@ def _findings(results: Results, question: str, names: list[str]) -> Iterator[str
     yield question
     for name in named(BETTER, LIKELY_BETTER):
         yield f"{name} is {outcome(methods[name])}: {_lead(methods[name])}."
-        for control in Arm(name).controls:
+        for control in Arm(name).controls(results["task"]):
             gain = methods[name]["against"].get(control)
             if gain and control != names[0] and not gain["low"] > 0:
                 yield f"It is not shown to beat the control {control}: {points(gain)}."
+        ranking = methods[name].get("gains", {}).get(MAP)
+        if ranking and not ranking["low"] > 0:
+            yield f"Thresholds may explain it, since no gain in MAP is shown: {points(ranking)}."
     if worse := named(WORSE):
         yield f"Worse than {names[0]}: {', '.join(worse)}."
     if flat := named(NO_GAIN, LIKELY_WORSE):
@@ -192,22 +197,26 @@ def _warnings(results: Results) -> Iterator[str]:
         )
     elif results["metric"] == MACRO_F1:
         yield "The tests are on macro-F1, in which every label counts equally. See --metric."
+    if MAP in SCORINGS[results["task"]].reported:
+        thresholds = "chose its thresholds on the same dev rows"
+        if not results["config"]["validation"]["calibrate"]:
+            thresholds = "has thresholds of a half"
+        yield f"Every arm {thresholds}. MAP, the mean average precision, does not depend on them."
 
 
 def _baseline_warnings(results: Results) -> Iterator[str]:
     baseline = results["methods"][results["baseline"]]
     tuned = Arm(results["baseline"]).learner == FINETUNE
-    if baseline["accuracy"] <= results["majority_accuracy"] + 0.005:
-        yield (
-            "The baseline is no better than always guessing the commonest label, which scores "
-            f"{results['majority_accuracy']:.1%}."
-        )
+    scoring = SCORINGS[results["task"]]
+    main = scoring.reported[0]
+    if baseline[main] <= (majority := results[f"majority_{main}"]) + 0.005:
+        yield f"The baseline is no better than {scoring.guessing}, which scores {majority:.1%}."
     if results["protocol"] == "paper":
         yield (
             "This is the papers' protocol. A method that adds rows does not get the baseline's "
             "batches and updates, so judge it against duplicate."
         )
-    elif tuned and baseline["final_loss"] > _FITTED * scipy.stats.entropy(results["class_shares"]):
+    elif tuned and baseline["final_loss"] > _FITTED * scoring.entropy(results["class_shares"]):
         yield (
             "The baseline may be under-trained: its training loss ends at "
             f"{baseline['final_loss']:.2f}. Check with more --steps, in a new --workdir."

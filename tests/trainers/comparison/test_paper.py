@@ -8,7 +8,7 @@ from sklearn.metrics import matthews_corrcoef
 
 import textgraft
 from textgraft import augment
-from textgraft.trainers.comparison.metrics import _jackknife
+from textgraft.trainers.comparison.jackknife import any_metric
 from textgraft.trainers.comparison.paper import latex
 
 SWEEP = "frozen+typo(rate=0.1|0.9)"
@@ -98,7 +98,7 @@ def test_the_latex_names_no_file_that_a_reader_does_not_need(compared):
 
 def test_the_jackknife_of_any_metric_agrees_with_leaving_each_row_out():
     truth, guess = np.random.default_rng(0).integers(3, size=(2, 40))
-    values = _jackknife(matthews_corrcoef, truth, guess)
+    values = any_metric(matthews_corrcoef, truth, guess)
     without = [matthews_corrcoef(np.delete(truth, i), np.delete(guess, i)) for i in range(40)]
     assert values.mean() == pytest.approx(matthews_corrcoef(truth, guess))
     assert values.var(ddof=1) / 40 == pytest.approx(39 * np.var(without))

@@ -15,6 +15,7 @@ def said(methods=(), baseline=(), recommended="none", **more):
         "methods": {"none": none | dict(baseline), **dict(methods)},
         "recommended": {"method": recommended},
         **dict.fromkeys(["metric", "wanted_metric"], "accuracy"),
+        "task": "single_label",
         "baseline": "none",
         "protocol": "fair",
         "folds": 5,
