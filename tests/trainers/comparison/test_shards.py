@@ -41,6 +41,28 @@ def test_the_last_shard_in_a_bucket_writes_the_report(command, store, tmp_path, 
     assert store.cat(f"{url}/table.tex").decode() == (tmp_path / "table.tex").read_text()
 
 
+@pytest.mark.parametrize("record", ["run.json", "methods/frozen/run.json"])
+def test_a_record_whose_upload_failed_is_sent_by_the_next_start(
+    command, store, monkeypatch, capsys, record
+):
+    url, put, failures = "gs://bucket/compared", type(store).put_file, [OSError("timed out")]
+    command += ["--learner=frozen", "--methods=none", "--shard=0/3", f"--workdir={url}"]
+
+    def failing_once(self, local, remote, **options):
+        if remote == f"{url}/{record}" and failures:
+            raise failures.pop()
+        put(self, local, remote, **options)
+
+    monkeypatch.setattr(type(store), "put_file", failing_once)
+    cell = {"dev": {"accuracy": 1}, "seconds": 0}
+    monkeypatch.setattr("textgraft.trainers.comparison.run.run_cell", lambda *_: cell)
+    assert launch.main(command) == 2 and "timed out" in capsys.readouterr().err
+    assert not store.exists(f"{url}/{record}")
+    assert launch.main(command) == 0
+    sent = {path.partition("compared/")[2] for path in store.find(url)}
+    assert sent == {"run.json", "methods/frozen/run.json", "methods/frozen/seed0.json"}
+
+
 @pytest.mark.parametrize("shard", ["2/2", "1", "0/0"])
 def test_a_wrong_shard_is_refused(command, tmp_path, capsys, shard):
     assert launch.main([*command, f"--workdir={tmp_path}", f"--shard={shard}"]) == 2
