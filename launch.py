@@ -226,14 +226,18 @@ def _compare(arguments: list[str]) -> None:
     add, setting = parser.add_argument, parser.add_setting
     add("config.data.name", metavar="FILE_OR_NAME", help="a labelled file, or a name from `list`")
     methods = "names from `list`, FILE.py:FUNCTION, chains, or LEARNER+NAME, each perhaps with "
-    methods += "options, as in 'treemix(max_ratio=0.1|0.3)' (default: treemix+relabel,typo)"
+    methods += "options, as in 'treemix(max_ratio=0.1|0.3)' (default: treemix+relabel,typo, "
+    methods += "or for several labels a row concat)"
     add("--methods", help=methods)
     add("--against", metavar="NAME", help="also test every arm against this one")
     add("--shard", metavar="I/N", help="run only this share of the cells, counted from 0")
-    learner = "the one that is augmented (default: contrastive, or with --methods finetune)"
+    learner = "the one that is augmented (default: contrastive, or with --methods finetune; "
+    learner += "for several labels a row, sigmoid)"
     add("--learner", metavar="NAME", help=learner)
-    metric = "what is tested (default: accuracy, or macro_f1 for imbalanced labels)"
-    add("--metric", choices=["accuracy", "macro_f1", "matthews"], help=metric)
+    metric = "what is tested: accuracy (the default), macro_f1 (the default for imbalanced labels) "
+    metric += "or matthews; for several labels a row, micro_f1 (the default), macro_f1, "
+    metric += "mean_average_precision or exact_match"
+    add("--metric", metavar="NAME", help=metric)
     add("--workdir", help="a folder or gs://BUCKET/FOLDER (default: runs/compare_NAME)")
     add("--seeds", type=cli.count, help="default: 5; with no test set 1, which is 5 folds")
     setting("--shots", "data.shots", "ROWS", type=cli.count, help="train on so many rows a class")

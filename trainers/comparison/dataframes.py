@@ -4,11 +4,11 @@ import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ...augment import registry
 from ...augment.registry import AnyMethod
-from ...data.files.frames import frame_columns
+from ...data.files.frames import frame_columns, plain_value
 from ...data.files.writing import write_json_lines
 from ...errors import UserError
 from ...storage import digest, replacing
@@ -37,6 +37,9 @@ def compare(
     text_column: str | None = None,
     pair_column: str | None = None,
     label_column: str | None = None,
+    multi_label: bool | None = None,
+    label_separator: str | None = None,
+    empty_labels: Literal["no_label", "unlabelled"] | None = None,
     settings: Mapping[str, object] | None = None,
     optimiser: Optimiser | None = None,
     metrics: Metrics | None = None,
@@ -76,6 +79,9 @@ def compare(
         "data.text_column": text_column,
         "data.pair_column": pair_column,
         "data.label_column": label_column,
+        "data.multi_label": multi_label,
+        "data.label_separator": label_separator,
+        "data.empty_labels": empty_labels,
         "model.name": model,
     }
     given = {key: value for key, value in named.items() if value is not None} | dict(settings or {})
@@ -113,7 +119,13 @@ def _records(frame: Any) -> list[dict[str, Any]]:
             "compare takes a name, a path, a DataFrame, or one split of a dataset, not "
             f"{type(frame).__name__}."
         )
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    rows = zip(*columns.values(), strict=True)
+    return [dict(zip(columns, map(_for_json, row), strict=True)) for row in rows]
+
+
+def _for_json(cell: Any) -> Any:
+    """A set of labels is sorted, so that every process gives the rows the same digest."""
+    return sorted(map(plain_value, cell), key=str) if isinstance(cell, set | frozenset) else cell
 
 
 def _digest(rows: Any) -> str:

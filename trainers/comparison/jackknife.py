@@ -78,7 +78,7 @@ def _average_precision(
 def _mean_over_classes(total: float, without: RowScores, truth: Indicators) -> RowScores:
     """From sums over the classes. A class leaves the mean together with its only row."""
     sizes = truth.sum(axis=0)
-    classes = np.count_nonzero(sizes)
+    classes = int(np.count_nonzero(sizes))
     left = classes - truth[:, sizes == 1].sum(axis=1)
     return _pseudo_values(total / max(classes, 1), without / np.maximum(left, 1))
 

@@ -9,6 +9,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ...configs.learners import SIGMOID
 from ...data.files.headers import is_number
 from .outcomes import BETTER, NO_GAIN, UNSURE, WORSE
 from .scoring import SCORINGS
@@ -80,6 +81,8 @@ def curves(results: Results) -> str:
                 axes.plot(steps, scores, dashes, color=colour, marker=".")
             else:
                 axes.axhline(100 * method[f"dev_{metric}"], color=colour, linestyle=dashes)
+        if SIGMOID in methods:  # Or the axis would span only the updates around its one point.
+            axes.set_xlim(left=0)
         axes.set_title(textwrap.fill(name, 26), fontsize=9)
         _tidy(axes, "y")
     for axes in panels[len(names) :]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...configs.learners import FINETUNE, LEARNERS
+from ...configs.learners import FINETUNE, LEARNERS, SIGMOID
 from .arms import BASELINE, Arm
 from .one_label import MACRO_F1
 from .outcomes import BETTER, NO_GAIN, UNSURE, WORSE
@@ -202,6 +202,8 @@ def _warnings(results: Results) -> Iterator[str]:
         if not results["config"]["validation"]["calibrate"]:
             thresholds = "has thresholds of a half"
         yield f"Every arm {thresholds}. MAP, the mean average precision, does not depend on them."
+    if Arm(results["baseline"]).learner == SIGMOID and BASELINE in results["methods"]:
+        yield f"The arm called {BASELINE} is fine-tuning with no augmentation."
 
 
 def _baseline_warnings(results: Results) -> Iterator[str]:

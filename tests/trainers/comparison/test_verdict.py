@@ -9,14 +9,14 @@ def method(outcome, mean=0.0, half=0.01, rival="none", **more):
     return scores | {"rival": rival, "outcome": outcome, "difference": gain} | more
 
 
-def said(methods=(), baseline=(), recommended="none", **more):
+def said(methods=(), baseline=(), recommended="none", first="none", **more):
     none = {"accuracy": 0.4, "final_loss": 0.1}
     results = {
-        "methods": {"none": none | dict(baseline), **dict(methods)},
+        "methods": {first: {}} | {"none": none | dict(baseline), **dict(methods)},
         "recommended": {"method": recommended},
         **dict.fromkeys(["metric", "wanted_metric"], "accuracy"),
         "task": "single_label",
-        "baseline": "none",
+        "baseline": first,
         "protocol": "fair",
         "folds": 5,
         "worthwhile": 0.02,
@@ -81,6 +81,29 @@ def test_a_baseline_that_only_guesses_the_commonest_label_gets_warnings():
     )
     assert "under-trained" in text and "commonest label, which scores 96.0%" in text
     assert "To test macro-F1, use a new --workdir" in text
+
+
+@pytest.mark.parametrize(("in_map", "doubted"), [(0.005, True), (0.05, False)])
+def test_a_gain_in_f1_with_none_in_map_may_be_the_thresholds(in_map, doubted):
+    gains = {"mean_average_precision": method("", in_map)["difference"]}
+    against = {"sigmoid+duplicate": method("", 0.005)["difference"]}
+    concat = method("better", 0.05, rival="sigmoid", micro_f1=0.45, gains=gains, against=against)
+    sentences = said(
+        {"sigmoid": {"micro_f1": 0.4}, "sigmoid+concat": concat},
+        {"micro_f1": 0.1, **method("worse", -0.3, rival="sigmoid")},
+        "sigmoid",
+        task="multi_label",
+        metric="micro_f1",
+        wanted_metric="micro_f1",
+        majority_micro_f1=0.4,
+        config={"validation": {"calibrate": False}},
+        first="sigmoid",
+    )
+    text = " ".join(sentences)
+    assert ("Thresholds may explain it" in text) == doubted
+    assert "not shown to beat the control sigmoid+duplicate" in text
+    assert "thresholds of a half" in text and "commonest labels, which scores 40.0%" in text
+    assert "The arm called none is fine-tuning" in text
 
 
 def test_the_papers_protocol_is_labelled():
