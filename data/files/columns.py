@@ -65,7 +65,9 @@ def _text(cell: Any, table: Table, name: str, row: int) -> str:
 def find_text_columns(table: Table, options: ReadOptions) -> tuple[str, ...]:
     """The column of the text, and that of the second text where rows are pairs."""
     text, pair = (_asked_for(table, options, field) for field in ("text_column", "pair_column"))
-    labels = listed_columns(table, options) or [_asked_for(table, options, "label_column")]
+    labels: Sequence[str | None] = listed_columns(table, options) or [
+        _asked_for(table, options, "label_column")
+    ]
     asked = [name for name in (text, pair, *labels) if name is not None]
     if len(set(asked)) < len(asked):
         raise UserError("The text, pair and label columns must be different columns.")

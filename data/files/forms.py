@@ -160,7 +160,7 @@ class YesNoColumns:
     def write(self, record: Record, labels: Sequence[str]) -> list[Record]:
         no, yes = self.layout.marks
         if no is None and not labels:  # A row of blanks would be unlabelled.
-            no = type(yes)(0)
+            no = _zero_like(yes)
         keys = set(map(label_key, labels))
         return [
             record | {own: yes if label_key(own) in keys else no for own in self.layout.columns}
@@ -181,6 +181,10 @@ class NumberedColumns:
         while len(names) < len(values):
             names.append(_next_name(names[-1], len(names)))
         return [record | dict(itertools.zip_longest(names, values))]
+
+
+def _zero_like(cell: Any) -> Any:
+    return type(cell)(0)
 
 
 def _next_name(last: str, count: int) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..examples import LabelForm
 from .candidates import label_candidates, named_labels, tracker_summary
 from .columns import find_label_column, listed_columns, repeats_values
+from .headers import is_blank
 from .label_cells import label_key, labels_in
 from .options import LABEL_NAMES, ReadOptions, folded
 from .tables import Table
@@ -30,7 +31,7 @@ class LabelColumns(NamedTuple):
 
 def find_label_columns(table: Table, texts: Sequence[str], options: ReadOptions) -> LabelColumns:
     if listed := listed_columns(table, options):
-        marked = set(yes_no_columns(table, texts))
+        marked = yes_no_columns(table, texts)
         return LabelColumns(listed, all(n in marked or not table.sample(n) for n in listed))
     if options.label_column:
         if (
@@ -78,17 +79,7 @@ def _yes_no(table: Table, texts: Sequence[str], options: ReadOptions) -> list[st
         others = [name for name in candidates if name not in marked]
         if any(name not in table.columns or repeats_values(table, name) for name in others):
             return []
-    # In a column such as x or nothing, a label that no training row has leaves no trace.
-    return [
-        name for name in table.columns if name in marked or _is_empty_among(table, name, marked)
-    ]
-
-
-def _is_empty_among(table: Table, name: str, marked: Sequence[str]) -> bool:
-    if not marked or table.sample(name):
-        return False
-    place = list(table.columns).index
-    return place(marked[0]) < place(name) < place(marked[-1])
+    return marked
 
 
 def _stem(name: str) -> str:
@@ -97,8 +88,12 @@ def _stem(name: str) -> str:
 
 
 def numbered_columns(table: Table, texts: Sequence[str], name: str) -> list[str]:
-    """The columns that are named as `name` is, but for a number or a word such as "second"."""
-    return [own for own in table.columns if own not in texts and _stem(own) == _stem(name)]
+    """The columns that are named as `name` is, but for a number or a word such as "second".
+
+    The fullest comes first.
+    """
+    found = [own for own in table.columns if own not in texts and _stem(own) == _stem(name)]
+    return sorted(found, key=lambda own: sum(map(is_blank, table.cells(own))))
 
 
 def _numbered_unprompted(table: Table, texts: Sequence[str], options: ReadOptions) -> list[str]:

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import logging
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -142,7 +141,7 @@ def _check_lists(cells: Sequence[Any], table: Table, options: ReadOptions) -> No
     repeating = []
     for row, cell in enumerate(map(as_collection, cells)):
         items = cell if isinstance(cell, list | tuple) else [cell]
-        if any(map(_is_span, items)):
+        if any(map(_is_span, items)) or _are_word_tags(items):
             raise UserError(
                 f"{table.where(row)}: {str(cell)[:80]} marks parts of the text, and a label must "
                 f"be about the whole row. Choose another with {options.flag('label_column')}."
@@ -160,9 +159,11 @@ def _check_lists(cells: Sequence[Any], table: Table, options: ReadOptions) -> No
 def _is_span(item: Any) -> bool:
     if isinstance(item, list | tuple):
         return list(map(type, item)) == [int, int, str]
-    if isinstance(item, str):
-        return re.fullmatch(r"B-[A-Z_]{3,}", item) is not None
     return isinstance(item, dict) and is_entity(item)
+
+
+def _are_word_tags(items: Sequence[Any]) -> bool:
+    return "O" in items and any(str(item).startswith(("B-", "I-")) for item in items)
 
 
 def _rows_of_one_text(

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import UserError
 from ..examples import HIDDEN, MULTI_LABEL, SINGLE_LABEL, Columns, Examples, LabelForm, Schema, Text
-from .candidates import may_have_labels
+from .candidates import label_candidates, may_have_labels
 from .columns import find_text_columns, texts_of
 from .forms import Annotations
 from .label_cells import label_names
@@ -20,6 +20,7 @@ from .label_sets import indicators, rows_by_label
 from .labels import class_indices, rows_by_class
 from .options import ReadOptions
 from .tables import Table
+from .yes_no import yes_no_columns
 
 log = logging.getLogger(__name__)
 
@@ -103,6 +104,9 @@ def _rows_like(
     if _own_names(table, schema.columns.texts):
         like = schema.label_form or LabelForm((schema.columns.label,))
         columns = label_columns_like(table, text_columns, like)
+    if columns and columns.yes_no and not options.label_column:  # It may have more labels.
+        more = set(yes_no_columns(table, text_columns)) & {*label_candidates(table, text_columns)}
+        columns = columns._replace(names=[*columns.names, *sorted(more - set(columns.names))])
     if columns is None and (split != "test" or may_have_labels(table, text_columns)):
         columns = find_label_columns(table, text_columns, options)
     texts = texts_of(table, text_columns, _note(columns))

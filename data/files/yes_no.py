@@ -1,6 +1,7 @@
 """Labels that have a column each, whose cells say whether the label applies."""
 
 import functools
+import itertools
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -63,8 +64,10 @@ def read_yes_no(table: Table, names: Sequence[str], options: ReadOptions) -> Ann
             f"{len(gaps)} rows leave some of their yes/no cells blank, and those are read as no. "
             f"The first is {table.where(gaps[0])}."
         )
+    if unused := list(itertools.compress(names, ~np.any(marks == _YES, axis=0))):
+        log.info(f"{table.source}: {len(unused)} labels apply to no row, such as {unused[0]!r}.")
     cells = [
-        [names[place] for place in np.flatnonzero(own == _YES)] if known else None
+        [names[place] for place in np.flatnonzero(own == _YES).tolist()] if known else None
         for own, known in zip(marks, labelled, strict=True)
     ]
 

@@ -22,3 +22,9 @@ def test_no_edit_touches_them():
     assert len(rows) > 32 and all(kept)
     with pytest.raises(UserError, match="two or more labels"):
         textgraft.augment_data(TEXTS, **options)
+
+
+def test_among_several_labels_each_has_its_own_keywords():
+    labels = np.column_stack([np.arange(16) < 8, np.ones(16)])
+    rows = data.Examples.of([(t,) for t in TEXTS], labels, ["a", "b"], "multi_label")
+    assert find_keywords(rows) == ["virtual"]

@@ -94,7 +94,8 @@ class Export:
         examples = self.examples
         own = examples.labels[np.searchsorted(examples.positions, copy.row)]
         if not examples.schema.multi_label:
-            return copy.row if copy.agrees(own) else self._first_with[copy.labels.argmax()], None
+            likeliest = int(copy.labels.argmax())
+            return copy.row if copy.agrees(own) else self._first_with[likeliest], None
         applies = copy.labels >= 0.5
         if np.array_equal(applies, own):
             return copy.row, None

@@ -207,7 +207,7 @@ def _quotas(rows: Examples, request: ExportOptions) -> Int[np.ndarray, " row"]:
         quotas = each + (class_ranks(rows, rng) < extra)
     if quotas.max() > MAX_COPIES:
         name = min(
-            rows.label_names(quotas.argmax()), key=lambda own: sizes[rows.classes.index(own)]
+            rows.label_names(int(quotas.argmax())), key=lambda own: sizes[rows.classes.index(own)]
         )
         raise UserError(
             f"To reach {target} rows, {name!r} would need over {MAX_COPIES} copies of a row. "

@@ -261,6 +261,17 @@ def test_a_test_file_is_read_in_the_training_files_task(train, test):
         assert sets_of(label_splits(tables, ReadOptions(), renames={})["test"]) == [*rows.values()]
 
 
+def test_a_test_file_may_mark_a_label_that_no_training_row_has():
+    marks = {"a": ["x", "x", "", ""], "b": ["", "x", "x", "x"]}
+    tables = {"train": with_texts(**marks, c=[""] * 4), "test": with_texts(**marks, c=[*"x   "])}
+    assert sets_of(label_splits(tables, ReadOptions(), renames={})["test"])[0] == ["a", "c"]
+
+
+def test_numbered_columns_may_come_in_any_order():
+    table = table_in(FORMS["label_2"])
+    assert sets_of(read(Table("a.csv", dict(reversed(table.columns.items()))))) == [*ROWS.values()]
+
+
 def test_a_test_file_does_not_split_a_training_label():
     tables = {"train": one_column(["a, b", "c"], ["c"]), "test": one_column("a, b", "c")}
     assert sets_of(label_splits(tables, ReadOptions(), renames={})["test"]) == [["a, b"], ["c"]]
