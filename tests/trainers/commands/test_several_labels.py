@@ -209,3 +209,18 @@ def test_a_saved_model_remembers_the_form_of_its_labels(tmp_path, toy_model):
     assert launch.main(command) == 2
     assert launch.main([*command, "--multi-label"]) == 0
     assert predict.load_model(tmp_path / "run").model.schema.label_form == (("label",), "/", ())
+
+
+@pytest.mark.slow
+def test_a_teachers_probabilities_survive_the_file(tmp_path, toy_model):
+    source, run, out = saved(FRAMES["yes_no"], tmp_path), tmp_path / "run", tmp_path / "out.csv"
+    flags = [f"--model={toy_model}", "--learner=frozen", "--method=none", "--folds=0"]
+    assert launch.main(["train", str(source), f"--workdir={run}", *flags]) == 0
+    flags = ["--method=concat+relabel", f"--teacher={run}"]
+    assert launch.main(["augment", str(source), f"--out={out}", *flags]) == 0
+    cells = map(json.loads, pd.read_csv(out)["label_probs"][6:])
+    written = np.array([[cell.get(name, 0) for name in CLASSES] for cell in cells])
+    rows = read_dataset(DataConfig(name=str(out))).everything
+    assert np.any((written > 0) & (written < 1))
+    np.testing.assert_allclose(rows.probabilities[6:], written, atol=1e-6)
+    np.testing.assert_array_equal(rows.labels[6:], written >= 0.5)
