@@ -27,6 +27,8 @@ from .methods.eda import eda_insert as eda_insert
 from .methods.eda import eda_replace as eda_replace
 from .methods.eda import eda_swap as eda_swap
 from .methods.eda import synonym as synonym
+from .methods.mentions import mention_fill as mention_fill
+from .methods.mentions import mention_replace as mention_replace
 from .methods.mixup import embedmix as embedmix
 from .methods.mixup import tmix as tmix
 from .methods.relabel import Teacher as Teacher
@@ -37,6 +39,8 @@ from .methods.ssmix import ssmix as ssmix
 from .methods.ssmix import with_saliency as with_saliency
 from .methods.treemix import randmix as randmix
 from .methods.treemix import treemix as treemix
+from .neighbours import Neighbours as Neighbours
+from .pool import MentionPool as MentionPool
 from .protocols import Layered as Layered
 from .protocols import MaskFiller as MaskFiller
 from .synonyms import Synonyms as Synonyms

@@ -87,6 +87,7 @@ class Batch:
         vocabulary: Names the tokenizer's vocabulary; empty if that is unknown.
         pad_id: The id of padding.
         multi_label: Any number of classes apply to a row, so its `labels` need not add up to 1.
+        entity_types: The name of each type in `entities`; empty if they are unknown.
         awaits_teacher: Set by `chain`, with several labels a row, for the methods before a
             `relabel` that will replace the labels of every changed row.
     """
@@ -115,6 +116,7 @@ class Batch:
     vocabulary: str = dataclasses.field(metadata={"static": True})
     pad_id: int = dataclasses.field(metadata={"static": True})
     multi_label: bool = dataclasses.field(default=False, metadata=UNDIGESTED)
+    entity_types: tuple[str, ...] = dataclasses.field(default=(), metadata=UNDIGESTED)
     awaits_teacher: bool = dataclasses.field(default=False, metadata=UNDIGESTED)
 
     @classmethod
@@ -134,6 +136,7 @@ class Batch:
         width: int | None = None,
         multi_label: bool = False,
         entities: Int[ArrayLike, "row token"] | None = None,
+        entity_types: Sequence[str] = (),
     ) -> "Batch":
         """A batch of your own token ids, padded on the right. It also works under jit.
 
@@ -161,6 +164,7 @@ class Batch:
                 class, or a probability.
             entities: Each word's tag number, at its first token. What other tokens hold, such as
                 -100, is ignored. With these, `labels` may be None.
+            entity_types: Their names in order, which a pool of mentions or a rate for each needs.
         """
         given = (ids, labels, word_starts, segments, spans, protected, row, entities)
         # NumPy's arrays stay on the host, as in a loader's worker.
@@ -201,6 +205,8 @@ class Batch:
         if entities is not None:
             require(texts == 0, "Entities are for rows of one text, and these rows are pairs.")
             tags = _tags(xp, padded("entities", entities), first, piece)
+            most = 2 * len(entity_types) or np.inf
+            require(tags <= most, f"These entity_types have the tags 0 to {most}, and no others.")
             labels = xp.ones((rows, 1)) if labels is None else labels
         return cls(
             ids=tokens,
@@ -217,6 +223,7 @@ class Batch:
             changed=xp.zeros(rows, bool),
             shortened=xp.zeros(rows, bool),
             entities=tags,
+            entity_types=tuple(entity_types),
             text_count=2 if pairs else 1,
             vocabulary="",
             pad_id=int(pad_id),

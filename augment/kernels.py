@@ -38,8 +38,8 @@ def splice(
         raise UserError("A row and its donor must share a tokenizer and a number of texts.")
     if row.multi_label != donor.multi_label:
         raise UserError("A row and its donor must both have one label, or both have several.")
-    if (row.entities is None) != (donor.entities is None):
-        raise UserError("A row and its donor must both mark entities, or neither.")
+    if (row.entities is None, row.entity_types) != (donor.entities is None, donor.entity_types):
+        raise UserError("A row and its donor must mark the same entity types, or both none.")
     spans, donor_spans = _uncut(row, spans), _uncut(donor, donor_spans)
     width = len(row.ids)
     removed, inserted = _within(row, spans), _within(donor, donor_spans)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from ..models.language import LanguageModel, prefix_lengths, text_room
 from ..models.layers.hardware import chunk_size
@@ -144,11 +144,12 @@ def predict(
     batch: Batch,
     chosen: Bool[Array, "row token"],
     sampling: Sampling,
+    words: Bool[ArrayLike, " vocabulary"] | None = None,
 ) -> Ids:
     """The batch's ids, with a whole word drawn at each chosen token. `keys` has one for each row.
 
     The model runs without dropout, and only chosen tokens are projected on the vocabulary. It reads
-    a row that is too long for it in windows.
+    a row that is too long for it in windows. If `words` are given, it draws only those.
     """
     model, width = jax.lax.stop_gradient(model), batch.ids.shape[1]
     windows = _Windows(max(1, min(width, text_room(model)) - 2), width)
@@ -166,7 +167,7 @@ def predict(
     starts = (first + skipped).reshape(runs, -1).T
     draws = min(chunk_size(_DRAWS), max(_DRAWS, chosen.size))
     places = jnp.flatnonzero(chosen, size=chosen.size + draws, fill_value=chosen.size)
-    whole = jnp.asarray(model.tokenizer.whole_words)
+    whole = jnp.asarray(model.tokenizer.whole_words if words is None else words)
 
     def draw(chunk: Array, ids: Array) -> Array:
         row, token = jnp.divmod(jax.lax.dynamic_slice(places, [chunk * draws], [draws]), width)

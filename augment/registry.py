@@ -17,7 +17,15 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from .. import augment
 from ..errors import UserError, unknown
 from . import own
-from .rules import ONE_CLASS_OPTIONS, Labels, refusal
+from .rules import (
+    ONE_CLASS_OPTIONS,
+    WITHOUT_TAGS,
+    Labels,
+    Marks,
+    entity_refusal,
+    needs_entities,
+    refusal,
+)
 
 if TYPE_CHECKING:
     from ..models.encoders.conditional import Conditioning
@@ -36,6 +44,8 @@ class Need(NamedTuple):
         "denoising",
         "translating",
         "chat",
+        "mentions",
+        "neighbours",
     ]
     label: "Conditioning | None" = None
 
@@ -44,7 +54,7 @@ class Need(NamedTuple):
         return self.kind == "recurrent" or self.label is not None
 
 
-TEACHER, CHAT = Need("teacher"), Need("chat")
+TEACHER, CHAT, POOL = Need("teacher"), Need("chat"), Need("mentions")
 
 
 class Kind(enum.Enum):
@@ -63,6 +73,7 @@ class Method:
 
     Attributes:
         labels: Its rule where a row has several labels.
+        entities: Its rule where the rows mark entities.
         factory: Its path below `textgraft.augment`. For a method of batches, it is a function that
             takes what it needs and then its options. For one of strings, it is a class of options.
             For a user's own method, it is that function itself.
@@ -73,6 +84,7 @@ class Method:
 
     kind: Kind
     labels: Labels
+    entities: Marks
     factory: str | Callable[..., Any]
     description: str
     need: Need | None = None
@@ -118,16 +130,18 @@ class Method:
 _SYNONYMS, _TOKENIZER, _BART = Need("synonyms"), Need("tokenizer"), Need("denoising", "prepend")
 
 METHODS = {
-    "none": Method(Kind.CONTROL, Labels.KEPT, "chain", "no augmentation", adds=False),
+    "none": Method(Kind.CONTROL, Labels.KEPT, Marks.KEPT, "chain", "no augmentation", adds=False),
     "duplicate": Method(
         Kind.CONTROL,
         Labels.KEPT,
+        Marks.KEPT,
         "duplicate",
         "a control: the originals again, as the synthetic rows",
     ),
     "label_smoothing": Method(
         Kind.CONTROL,
         Labels.SMOOTHED,
+        Marks.KEPT,
         "label_smoothing",
         "a control: the same texts with softer labels",
         adds=False,
@@ -136,6 +150,7 @@ METHODS = {
     "treemix": Method(
         Kind.EDIT,
         Labels.BY_LENGTH,
+        Marks.GRAFTED,
         "treemix",
         "swaps a phrase for another row's, and mixes the labels",
         soft=True,
@@ -143,16 +158,23 @@ METHODS = {
     "randmix": Method(
         Kind.EDIT,
         Labels.BY_LENGTH,
+        Marks.GRAFTED,
         "randmix",
         "TreeMix with random spans, so it needs no parser",
         soft=True,
     ),
     "concat": Method(
-        Kind.EDIT, Labels.UNION, "concat", "joins two rows, and their labels", soft=True
+        Kind.EDIT,
+        Labels.UNION,
+        Marks.GRAFTED,
+        "concat",
+        "joins two rows, and their labels",
+        soft=True,
     ),
     "smoothing": Method(
         Kind.EDIT,
         Labels.KEPT,
+        Marks.KEPT,
         "smoothing",
         "mixes each token with a masked LM's guesses",
         Need("masked"),
@@ -161,6 +183,7 @@ METHODS = {
     "cbert": Method(
         Kind.EDIT,
         Labels.ONE_CLASS,
+        Marks.KEPT,
         "cbert",
         "refills masked words by a BERT fitted with a label embedding",
         Need("masked", "embedding"),
@@ -168,6 +191,7 @@ METHODS = {
     "bert_prepend": Method(
         Kind.EDIT,
         Labels.ONE_CLASS,
+        Marks.KEPT,
         "cbert",
         "cbert with the label's name before the text",
         Need("masked", "prepend"),
@@ -175,6 +199,7 @@ METHODS = {
     "bert_expand": Method(
         Kind.EDIT,
         Labels.ONE_CLASS,
+        Marks.KEPT,
         "cbert",
         "cbert with a new token for the label before the text",
         Need("masked", "expand"),
@@ -182,6 +207,7 @@ METHODS = {
     "mlm": Method(
         Kind.EDIT,
         Labels.KEPT,
+        Marks.KEPT,
         "cbert",
         "refills masked words by a BERT that knows no label",
         Need("masked"),
@@ -189,6 +215,7 @@ METHODS = {
     "contextual": Method(
         Kind.EDIT,
         Labels.KEPT,
+        Marks.KEPT,
         "contextual",
         "replaces words by draws from a bidirectional LSTM",
         Need("recurrent"),
@@ -197,6 +224,7 @@ METHODS = {
     "contextual_label": Method(
         Kind.EDIT,
         Labels.ONE_CLASS,
+        Marks.KEPT,
         "contextual",
         "contextual, with the label given to the LSTM",
         Need("recurrent", "embedding"),
@@ -205,31 +233,83 @@ METHODS = {
     "synonym": Method(
         Kind.EDIT,
         Labels.KEPT,
+        Marks.KEPT,
         "synonym",
         "replaces words by WordNet synonyms",
         _SYNONYMS,
         adds=False,
     ),
-    "eda": Method(Kind.EDIT, Labels.KEPT, "eda", "one of the next four for each copy", _SYNONYMS),
+    "eda": Method(
+        Kind.EDIT, Labels.KEPT, Marks.KEPT, "eda", "one of the next four for each copy", _SYNONYMS
+    ),
     "eda_replace": Method(
-        Kind.EDIT, Labels.KEPT, "eda_replace", "replaces a few words by synonyms", _SYNONYMS
+        Kind.EDIT,
+        Labels.KEPT,
+        Marks.KEPT,
+        "eda_replace",
+        "replaces a few words by synonyms",
+        _SYNONYMS,
     ),
     "eda_insert": Method(
-        Kind.EDIT, Labels.KEPT, "eda_insert", "inserts synonyms of a few words", _SYNONYMS
+        Kind.EDIT,
+        Labels.KEPT,
+        Marks.KEPT,
+        "eda_insert",
+        "inserts synonyms of a few words",
+        _SYNONYMS,
     ),
     "eda_swap": Method(
-        Kind.EDIT, Labels.KEPT, "eda_swap", "swaps a few pairs of words", _TOKENIZER
+        Kind.EDIT, Labels.KEPT, Marks.KEPT, "eda_swap", "swaps a few pairs of words", _TOKENIZER
     ),
     "eda_delete": Method(
-        Kind.EDIT, Labels.KEPT, "eda_delete", "deletes words at random", _TOKENIZER
+        Kind.EDIT, Labels.KEPT, Marks.KEPT, "eda_delete", "deletes words at random", _TOKENIZER
     ),
-    "aeda": Method(Kind.EDIT, Labels.KEPT, "aeda", "inserts punctuation marks", _TOKENIZER),
+    "aeda": Method(
+        Kind.EDIT, Labels.KEPT, Marks.KEPT, "aeda", "inserts punctuation marks", _TOKENIZER
+    ),
     "typo": Method(
-        Kind.NOISE, Labels.KEPT, "methods.typo.Typo", "makes slips of the keyboard, in any alphabet"
+        Kind.NOISE,
+        Labels.KEPT,
+        Marks.KEPT,
+        "methods.typo.Typo",
+        "makes slips of the keyboard, in any alphabet",
+    ),
+    "mention_replace": Method(
+        Kind.EDIT,
+        Labels.KEPT,
+        Marks.EDITED,
+        "methods.mentions.replace_from_rows",
+        "swaps an entity's mention for another of its type",
+        POOL,
+    ),
+    "mention_fill": Method(
+        Kind.EDIT,
+        Labels.KEPT,
+        Marks.EDITED,
+        "mention_fill",
+        "replaces words of mentions by neighbours in the word table",
+        Need("neighbours"),
+    ),
+    "mention_mlm": Method(
+        Kind.EDIT,
+        Labels.KEPT,
+        Marks.EDITED,
+        "mention_fill",
+        "mention_fill with a masked LM's words",
+        Need("masked"),
+    ),
+    "mention_cbert": Method(
+        Kind.EDIT,
+        Labels.KEPT,
+        Marks.EDITED,
+        "mention_fill",
+        "mention_mlm, fitted with an embedding of each token's type",
+        Need("masked", "types"),
     ),
     "relabel": Method(
         Kind.RELABEL,
         Labels.TAUGHT,
+        Marks.TAUGHT,
         "relabel",
         "has a teacher label the rows that a method changed",
         TEACHER,
@@ -239,6 +319,7 @@ METHODS = {
     "ssmix": Method(
         Kind.EDIT,
         Labels.BY_LENGTH,
+        Marks.KEPT,
         "ssmix",
         "puts another row's most salient tokens over its least salient",
         soft=True,
@@ -246,14 +327,18 @@ METHODS = {
     "embedmix": Method(
         Kind.EDIT,
         Labels.INTERPOLATED,
+        Marks.MIXED,
         "embedmix",
         "interpolates two rows' embeddings and labels",
         soft=True,
     ),
-    "tmix": Method(Kind.EDIT, Labels.INTERPOLATED, "tmix", "embedmix at a hidden layer", soft=True),
+    "tmix": Method(
+        Kind.EDIT, Labels.INTERPOLATED, Marks.MIXED, "tmix", "embedmix at a hidden layer", soft=True
+    ),
     "gpt2_context": Method(
         Kind.GENERATE,
         Labels.ONE_CLASS,
+        Marks.REWRITTEN,
         "generative.gpt2_context.Gpt2Context",
         "a fitted GPT-2 goes on from a row's first words",
         Need("causal", "prepend"),
@@ -261,6 +346,7 @@ METHODS = {
     "bart_word": Method(
         Kind.GENERATE,
         Labels.ONE_CLASS,
+        Marks.REWRITTEN,
         "generative.bart.BartWord",
         "a fitted BART restores masked words",
         _BART,
@@ -268,6 +354,7 @@ METHODS = {
     "bart_span": Method(
         Kind.GENERATE,
         Labels.ONE_CLASS,
+        Marks.REWRITTEN,
         "generative.bart.BartSpan",
         "a fitted BART restores one masked run of words",
         _BART,
@@ -275,6 +362,7 @@ METHODS = {
     "back_translation": Method(
         Kind.GENERATE,
         Labels.KEPT,
+        Marks.REWRITTEN,
         "generative.back_translation.BackTranslation",
         "translates to another language and back",
         Need("translating"),
@@ -282,6 +370,7 @@ METHODS = {
     "gpt3mix": Method(
         Kind.GENERATE,
         Labels.ONE_CLASS,
+        Marks.REWRITTEN,
         "generative.gpt3mix.Gpt3Mix",
         "a language model is shown two rows, and writes a third",
         Need("causal"),
@@ -290,6 +379,7 @@ METHODS = {
     "paraphrase": Method(
         Kind.GENERATE,
         Labels.KEPT,
+        Marks.REWRITTEN,
         "generative.paraphrase.Paraphrase",
         "a chat model at an endpoint rewrites each row",
         CHAT,
@@ -421,8 +511,13 @@ def calls(name: str, options: Mapping[str, Any]) -> list[MethodCall]:
     return found
 
 
-def check_task(calls: Sequence[MethodCall], task_name: str) -> None:
-    """Refuses a chain that cannot give right labels for that task, and says why."""
+def check_task(calls: Sequence[MethodCall], task_name: str, has_entities: bool = False) -> None:
+    """Refuses a chain that cannot give right labels and tags for such rows, and says why."""
+    for call in calls:
+        if has_entities and call.method.entities in WITHOUT_TAGS:
+            raise entity_refusal(call.name, call.method.entities)
+        if not has_entities and call.method.entities is Marks.EDITED:
+            raise needs_entities(call.name)
     if task_name != "multi_label":
         return
     for place, call in enumerate(calls):
@@ -472,6 +567,5 @@ def _own_method(name: str, given: Callable[..., Any], adds: bool = True) -> Meth
             f"{' or '.join(_FIRST_ARGUMENTS)}."
         )
     need = _FIRST_ARGUMENTS[required[0]] if required else None
-    return Method(
-        Kind.EDIT, Labels.OWN, function, name, need, getattr(given, "adds", adds), soft=True
-    )
+    adds = getattr(given, "adds", adds)
+    return Method(Kind.EDIT, Labels.OWN, Marks.OWN, function, name, need, adds, soft=True)

@@ -143,9 +143,9 @@ def _pieces(tokenizer: Tokenizer, words: Sequence[str]) -> dict[str, tuple[int, 
     }
 
 
-def in_round_size(table: np.ndarray) -> np.ndarray:
+def in_round_size(table: np.ndarray, least: int = _LEAST_ROWS) -> np.ndarray:
     """Pads a table to a round size with its last row, so that tables share a compiled program."""
-    size = max(_LEAST_ROWS, power_of_two(len(table)))
+    size = max(least, power_of_two(len(table)))
     return table[np.arange(size).clip(max=len(table) - 1)]
 
 

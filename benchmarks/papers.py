@@ -23,7 +23,8 @@ from textgraft.trainers.comparison import plots
 from textgraft.trainers.comparison.verdict import points
 
 FEW_SHOT = {"sst2": "--test-rows=600", "snips": "", "trec": ""}
-EVERY = ",".join([*METHODS, *(f"{first}+smoothing" for first in ("treemix", "eda", "cbert"))])
+FOR_CLASSES = [name for name in METHODS if not name.startswith("mention_")]
+EVERY = ",".join([*FOR_CLASSES, *(f"{first}+smoothing" for first in ("treemix", "eda", "cbert"))])
 LSTM = (
     "--config.generator.text=wikitext2 --config.generator.pretraining_epochs=1 "
     "--config.generator.hidden=128"

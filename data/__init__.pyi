@@ -3,9 +3,13 @@ from .corpus import Tokenizer as Tokenizer
 from .corpus import encode as encode
 from .corpus import encode_row as encode_row
 from .detokenize import render as render
+from .detokenize import render_entities as render_entities
 from .donors import Donors as Donors
+from .entities import Entity as Entity
 from .examples import Examples as Examples
 from .examples import Schema as Schema
+from .mentions import mention_pool as mention_pool
+from .mentions import word_neighbours as word_neighbours
 from .parsing import Parse as Parse
 from .parsing import ParserConfig as ParserConfig
 from .parsing import Span as Span

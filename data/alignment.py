@@ -33,7 +33,7 @@ class Row:
         first_words: The number of each text's first word, and then the number of all words.
         cut: Whether words were left out to fit.
         entities: Those of its text, as they were given, even past a cut.
-        tags: Each word's tag number, if the corpus marks entities.
+        tags: Each word's tag number, if it has entities.
     """
 
     tokens: Int[np.ndarray, "5 token"]
@@ -43,6 +43,13 @@ class Row:
     cut: bool
     entities: Entities = dataclasses.field(default=(), metadata=UNDIGESTED)
     tags: Sequence[int] = dataclasses.field(default=(), metadata=UNDIGESTED)
+
+    @property
+    def token_tags(self) -> Int[np.ndarray, " token"]:
+        """The tag of each token's word. A special token's word is -1, and so takes the last 0."""
+        if not self.tags:
+            return np.zeros_like(self.tokens[4])
+        return np.array([*self.tags, 0], np.int32)[self.tokens[4]]
 
 
 @dataclasses.dataclass

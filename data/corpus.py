@@ -107,8 +107,8 @@ class Corpus:
         for place, row in enumerate(self.rows[number] for number in numbers):
             tokens[:, place, : row.tokens.shape[1]] = row.tokens
             spans[place, : len(row.spans)] = row.spans
-            if tags is not None and row.tags:  # A special token's word is -1, and so gets the 0.
-                tags[place] = np.array([*row.tags, 0])[tokens[4, place]]
+            if tags is not None:
+                tags[place, : row.tokens.shape[1]] = row.token_tags
         ids, roles, segments, protected, words = tokens
         arrays: dict[str, Any] = {
             "ids": ids,
@@ -133,6 +133,7 @@ class Corpus:
             vocabulary=self.tokenizer.vocabulary,
             pad_id=self.tokenizer.pad_id,
             multi_label=self.multi_label,
+            entity_types=self.entity_types or (),
         )
 
     def checked(self, rows: ArrayLike) -> np.ndarray:

@@ -10,37 +10,78 @@ import numpy as np
 import regex
 
 from ..augment.batch import Batch, Role
+from ..augment.pool import FIRST_ENTRY, MentionPool
 from ..errors import UserError
 from ..words import ends_sentence
 from .corpus import Corpus
 from .english import STOP_WORDS, is_ordinary
+from .entities import Entities
+from .examples import Text
+from .mention_words import in_places_of, with_tags, with_whole_mentions
+from .mentions import encode_mentions
 from .spacing import Word, join, join_texts
+from .tagging import shifted, within
 
 _FIRST, _LATER = Role.FIRST_PIECE.value, Role.LATER_PIECE.value
 
+Sources = Callable[[int], list[Word]]
+"""The words that each `source_row` stands for."""
 
-def render(corpus: Corpus, batch: Batch) -> list[str] | list[tuple[str, ...]]:
+
+def render(
+    corpus: Corpus, batch: Batch, pool: MentionPool | None = None
+) -> list[str] | list[tuple[str, ...]]:
     """The text of each row of a batch that was made from `corpus`; for pairs, its two texts.
 
-    A row that `encode` cut gets its tail back, unless an edit has shortened it since.
+    A row that `encode` cut gets its tail back, unless an edit has shortened it since. After
+    `mention_replace`, give its `pool`, which has the mentions as they were written.
 
     >>> texts = ["The cast (all of it) is WARM!"]
     >>> corpus = data.encode(texts, ["good"], data.word_tokenizer(texts))
     >>> data.render(corpus, corpus.batch([0]))
     ['The cast (all of it) is WARM!']
     """
-    rows = render_rows(corpus, batch)
+    rows = render_rows(corpus, batch, pool)
     return [text for (text,) in rows] if batch.text_count == 1 else rows
 
 
-def render_rows(corpus: Corpus, batch: Batch) -> list[tuple[str, ...]]:
+def render_entities(
+    corpus: Corpus, batch: Batch, pool: MentionPool | None = None
+) -> list[tuple[str, Entities]]:
+    """Each row's text, as `render` gives it, and the entities in that text.
+
+    >>> texts, cities = ["Fly to Rome."], [[(7, 11, "city")]]
+    >>> corpus = data.encode(texts, None, data.word_tokenizer(texts), entities=cities)
+    >>> delete = augment.eda_delete(corpus.tokenizer, rate=1)
+    >>> data.render_entities(corpus, delete(jax.random.key(0), corpus.batch([0])))
+    [('Rome.', (Entity(start=0, end=4, type='city'),))]
+    """
+    if corpus.entity_types is None:
+        raise UserError("This corpus marks no entities. Pass `entities` to data.encode.")
+    return [(text, entities) for (text,), entities in render_marked(corpus, batch, pool)]
+
+
+def render_rows(corpus: Corpus, batch: Batch, pool: MentionPool | None = None) -> list[Text]:
     """`render`, with a tuple for a single text too."""
+    return [texts for texts, _ in render_marked(corpus, batch, pool)]
+
+
+def render_marked(
+    corpus: Corpus, batch: Batch, pool: MentionPool | None = None
+) -> list[tuple[Text, Entities]]:
+    """Each row's texts and its entities, of which a pair has none."""
     if batch.vocabulary != corpus.tokenizer.vocabulary:
         raise UserError("This batch was made with another tokenizer than this corpus.")
+    if (batch.entities is None, batch.entity_types) != (
+        corpus.entity_types is None,
+        corpus.entity_types or (),
+    ):
+        raise UserError("This batch does not mark the same entity types as this corpus.")
     batch = jax.device_get(batch.replace(donor=None, smoothed=None, mixed=None))
-    sources = functools.cache(functools.partial(_source_words, corpus))
+    sources = functools.cache(functools.partial(_source, corpus, pool))
+    tags = np.zeros_like(batch.ids) if batch.entities is None else batch.entities
     fields = np.stack(
-        [batch.ids, batch.roles, batch.segments, batch.source_row, batch.source_word], -1
+        [batch.ids, batch.roles, batch.segments, batch.source_row, batch.source_word, tags], -1
     )
     lengths, rendered = np.count_nonzero(batch.roles, axis=1), []
     for place, own in enumerate(corpus.checked(batch.row).tolist()):
@@ -49,10 +90,15 @@ def render_rows(corpus: Corpus, batch: Batch) -> list[tuple[str, ...]]:
         for text, words in enumerate(texts[: batch.text_count]):
             # A row that is there whole stays as it was written, whereas a phrase is made to fit in.
             parts = _whole_rows(corpus, words, own, text) or [(own, words)]
-            written = (_text(corpus, part, row, text, shortened) for row, part in parts)
-            made.append(functools.reduce(join_texts, written))
-        rendered.append(tuple(made))
+            written = (_text(corpus, sources, part, row, text, shortened) for row, part in parts)
+            made.append(functools.reduce(_end_to_end, written))
+        rendered.append((tuple(text for text, _ in made), made[0][1]))
     return rendered
+
+
+def _end_to_end(left: tuple[str, Entities], right: tuple[str, Entities]) -> tuple[str, Entities]:
+    text = join_texts(left[0], right[0])
+    return text, left[1] + shifted(right[1], len(text) - len(right[0]))
 
 
 def _whole_rows(
@@ -66,6 +112,8 @@ def _whole_rows(
         if word.row < 0:  # A new word goes with the word before it.
             (part if part or not parts else parts[-1][1]).append(word)
             continue
+        if word.row >= len(corpus):  # It is from a pool of mentions.
+            return []
         part.append(word)
         numbers.append(word.number)
         first, last = corpus.rows[word.row].first_words[text : text + 2]
@@ -78,18 +126,39 @@ def _whole_rows(
     return parts if not part and own in dict(parts) else []
 
 
-def _text(corpus: Corpus, words: list[Word], own: int, text: int, shortened: bool) -> str:
+def _text(
+    corpus: Corpus, sources: Sources, words: list[Word], own: int, text: int, shortened: bool
+) -> tuple[str, Entities]:
     """One text of the row `own`, with `words` in the place of those that it had."""
     row, source = corpus.rows[own], corpus.texts[own][text]
     first, last = row.first_words[text : text + 2]
     start, end = (row.offsets[first, 0], row.offsets[last - 1, 1]) if last > first else (0, 0)
+    if corpus.entity_types:
+        types = corpus.entity_types
+        words, places = (with_whole_mentions(x, types) for x in (words, sources(own)))
+        words = in_places_of(words, places)
     words = words if corpus.raw else _with_grafts_cased(words, own, source, corpus)
     words = _with_insertions_cased(_in_places(words, own))
     tail = "" if shortened else source[end:]
+    in_tail = within(row.entities, int(end), int(end) + len(tail)) if row.cut and tail else ()
     if tail[:1].strip():  # The cut fell between two words that touch.
         rest = Word([], tail, own, last, before="", intact=True, previous=source[end - 1 : end])
-        words, tail = [*words, rest], ""
-    return source[:start] + join(words, own) + tail
+        words, tail, in_tail = [*words, rest._replace(entities=in_tail)], "", ()
+    edited, entities = join(words, own)
+    head = source[:start] + edited
+    return head + tail, shifted(entities, int(start)) + shifted(in_tail, len(head))
+
+
+def _source(corpus: Corpus, pool: MentionPool | None, origin: int) -> list[Word]:
+    """The words of a row, or of a pool's entry. Those count as rows after the corpus's own."""
+    if origin >= 0:
+        return _source_words(corpus, origin)
+    if pool is None:
+        raise UserError("This batch has mentions from a pool. To render it, give that pool too.")
+    entry, types = FIRST_ENTRY - origin, pool.entity_types
+    mention = types[np.asarray(pool.mentions.types)[entry]], pool.text(entry)
+    words = _source_words(encode_mentions([mention], corpus.tokenizer, types), 0)
+    return [word._replace(row=len(corpus) + entry) for word in words]
 
 
 def _source_words(corpus: Corpus, number: int) -> list[Word]:
@@ -118,22 +187,22 @@ def _source_words(corpus: Corpus, number: int) -> list[Word]:
                 opens=not i or ends_sentence(words[-1].text),
             )
             words.append(word)
-    return words
+    return with_tags(words, row) if row.tags else words
 
 
-def _words(
-    corpus: Corpus, sources: Callable[[int], list[Word]], tokens: list[list[int]]
-) -> list[list[Word]]:
+def _words(corpus: Corpus, sources: Sources, tokens: list[list[int]]) -> list[list[Word]]:
     """The words of a row's two texts. Only those that differ from their source are decoded."""
-    grouped: list[tuple[list[int], int, int, int]] = []
-    for index, role, segment, origin, number in tokens:
+    grouped: list[tuple[list[int], int, int, int, int]] = []
+    for index, role, segment, origin, number, tag in tokens:
         if role == _FIRST:
-            grouped.append(([index], segment, origin, number))
+            grouped.append(([index], segment, origin, number, tag))
         elif role == _LATER:
             grouped[-1][0].append(index)
     texts: list[list[Word]] = [[], []]
-    for ids, segment, origin, number in grouped:
-        word = sources(origin)[number] if origin >= 0 else Word([], "")
+    for ids, segment, origin, number, tag in grouped:
+        word = sources(origin)[number] if origin != -1 else Word([], "")
+        if tag != word.tag:
+            word = word._replace(tag=tag, entities=())
         if ids != word.ids:
             new = corpus.tokenizer.backend.decode(ids, skip_special_tokens=False).strip()
             old = "i" if word.text == "I" and word.before is not None else word.text
@@ -146,7 +215,7 @@ def _with_grafts_cased(words: list[Word], own: int, source: str, corpus: Corpus)
     """A word from another row has a capital where it opens a sentence, if this row's would."""
     cased = list(words)
     for place, word in enumerate(words):
-        if word.row in (-1, own) or not word.text[:1].isalpha():
+        if word.row in (-1, own) or word.tag or not word.text[:1].isalpha():
             continue
         opens = not place or ends_sentence(words[place - 1].text)
         if opens and next(filter(str.isalpha, source), "").isupper():
@@ -180,7 +249,12 @@ def _in_places(words: list[Word], own: int) -> list[Word]:
     if len(numbers) == len(words):  # They only traded places, so each takes its place's gaps.
         places = sorted(words, key=lambda word: word.number)
         return [
-            place._replace(text=word.text, intact=word.intact and place is word)
+            place._replace(
+                text=word.text,
+                intact=word.intact and place is word,
+                tag=word.tag,
+                entities=word.entities,
+            )
             for word, place in zip(words, places, strict=True)
         ]
     moved = {
@@ -198,7 +272,7 @@ def _in_places(words: list[Word], own: int) -> list[Word]:
 
 def _with_insertions_cased(words: list[Word]) -> list[Word]:
     return [
-        word if word.row >= 0 else word._replace(text=_cased_among(words, place))
+        word if word.row >= 0 or word.tag else word._replace(text=_cased_among(words, place))
         for place, word in enumerate(words)
     ]
 

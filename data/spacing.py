@@ -9,6 +9,8 @@ from typing import NamedTuple
 import regex
 
 from ..words import UNSPACED, split_treebank
+from .entities import Entities, Entity
+from .tagging import shifted
 
 _AHEAD = 40  # The characters after a join that are read to see whether it makes two words one.
 
@@ -34,6 +36,10 @@ class Word(NamedTuple):
         previous: The character just before it there, if any. `following` is alike.
         intact: Whether it is still the word that stood in this place.
         opens: Whether it opened a sentence there.
+        tag: Its tag number. A mention's words are made one `Word` before they are joined.
+        entities: Those of the mention that it opens, with offsets from its own start.
+        length: The words of that mention.
+        glued: Whether it touched a mention there, on its left and on its right, and is in none.
     """
 
     ids: list[int]
@@ -46,18 +52,27 @@ class Word(NamedTuple):
     following: str = ""
     intact: bool = False
     opens: bool = False
+    tag: int = 0
+    entities: Entities = ()
+    length: int = 1
+    glued: tuple[bool, bool] = (False, False)
 
 
-def join(words: list[Word], own: int) -> str:
-    """The text of `words`, which are an edit of the row `own`."""
-    parts, ahead = [], ""
+def join(words: list[Word], own: int) -> tuple[str, Entities]:
+    """The text of `words`, which are an edit of the row `own`, and its entities."""
+    gaps, ahead = [], ""
     for place in reversed(range(len(words))):
         word = words[place]
         ahead = (word.text + ahead)[:_AHEAD]
         gap = _gap(words[place - 1], word, own, ahead) if place else ""
-        parts += [word.text, gap]
+        gaps.append(gap)
         ahead = "" if gap else ahead
-    return "".join(reversed(parts))
+    text, entities = "", list[Entity]()
+    for gap, word in zip(reversed(gaps), words, strict=True):
+        if word.entities:
+            entities += shifted(word.entities, len(text) + len(gap))
+        text += gap + word.text
+    return text, tuple(entities)
 
 
 def join_texts(left: str, right: str) -> str:
@@ -70,9 +85,11 @@ def join_texts(left: str, right: str) -> str:
 
 def _gap(left: Word, right: Word, own: int, ahead: str) -> str:
     """`ahead` is the text from the start of `right` up to the next gap."""
-    neighbours = (left.row, left.number + 1) == (right.row, right.number)
+    neighbours = (left.row, left.number + left.length) == (right.row, right.number)
     if neighbours and left.intact and right.intact and right.before is not None:
         return right.before
+    if (left.glued[1] and right.tag) or (right.glued[0] and left.tag):
+        return ""  # Another mention has taken the place of the one that it touched.
     if right.row < 0 and _CLOSING.fullmatch(right.text):
         return ""  # An inserted mark clings to the word before it, and takes over its gap.
 

@@ -94,3 +94,28 @@ def word_tags(entities: Entities, words: Sequence[Offsets], types: Sequence[str]
             tags[first] = tags[first] or 2 * types.index(name) + 1
             tags[first + 1 : last] = [tags[first] + tags[first] % 2] * (last - first - 1)
     return tags
+
+
+def shifted(entities: Iterable[Entity], by: int) -> Entities:
+    return tuple(Entity(start + by, end + by, name) for start, end, name in entities)
+
+
+def within(entities: Entities, start: int, end: int) -> Entities:
+    """The entities of the text's part from `start` to `end`, with offsets into that part."""
+    return tuple(
+        Entity(max(first, start) - start, min(last, end) - start, name)
+        for first, last, name in entities
+        if first < end and start < last
+    )
+
+
+def patched(
+    text: str, entities: Entities, edits: Sequence[tuple[int, int, str]]
+) -> tuple[str, Entities]:
+    """Puts each edit's text from its start to its end. They are in order, and outside entities."""
+    parts, moved, done, length = [], list[Entity](), 0, 0
+    for start, end, new in [*edits, (len(text), len(text), "")]:
+        moved += shifted(within(entities, done, start), length)
+        parts += [text[done:start], new]
+        done, length = end, length + start - done + len(new)
+    return "".join(parts), tuple(moved)

@@ -58,7 +58,7 @@ class Chain:
         self.task = hooks.task(rows.schema, config.validation.metric)
         self.calls = calls = registry.calls(config.augment.method, config.augment.options)
         _check_task(config, rows, teacher)
-        registry.check_task(calls, rows.schema.task_name)
+        registry.check_task(calls, rows.schema.task_name, rows.entities is not None)
         self._text_only = LEARNERS[config.learner].offline
         self._steps = config.train.updates(rows_in_an_epoch(config, rows))
         forget_stale_traces([call.method.function for call in calls if call.method.is_own])

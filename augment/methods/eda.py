@@ -22,7 +22,6 @@ from ..batch import Batch, Role
 from ..kernels import NO_PIECE, edit_words, in_order, lowest, ranks, word_lengths
 from ..options import Static, check_rate, number
 from ..synonyms import Drawn, Synonyms, in_round_size
-from ..tags import is_inside
 
 Edits = dict[str, Array]
 """Arguments for `edit_words`."""
@@ -40,9 +39,8 @@ class _Text:
     Attributes:
         words: Its words of letters or digits.
         free: Those that may be edited: not locked, and not part of a contraction.
-        gaps: Those before which a word may be inserted: not inside a protected phrase or a
-            mention, and not after a word that begins with a mark or a symbol, which may be glued
-            to them.
+        gaps: Those before which a word may be inserted: not between two locked words, and not
+            after a word that begins with a mark or a symbol, which may be glued to them.
         draws: Three uniform numbers for each token.
     """
 
@@ -248,9 +246,7 @@ def _texts(kinds: Kinds, row: Batch, draws: Float[Array, "3 token"]) -> list[_Te
     starts = jnp.where(row.roles == Role.LATER_PIECE.value, 0, jnp.arange(len(first)))
     previous = jnp.roll(jax.lax.cummax(starts), 1)
     spaced = (lettered | (row.roles == Role.SPECIAL.value))[previous]
-    inside = ~spaced | (row.protected & row.protected[previous])
-    if row.entities is not None:
-        inside |= is_inside(row.entities)
+    inside = ~spaced | (row.locked & row.locked[previous])
     texts = []
     for text in range(row.text_count):
         words = lettered & (row.segments == text)

@@ -10,6 +10,7 @@ from ..batch import Batch, Mixed, select
 from ..labels import mix_labels
 from ..mixup_forward import LAYERS
 from ..options import Static, number, require
+from ..rules import Marks, entity_refusal
 
 
 def embedmix(*, alpha: float = 0.2) -> Augmentation:
@@ -57,6 +58,8 @@ def _interpolating(name: str, alpha: float, layers: tuple[int, ...]) -> Augmenta
 
 
 def _mix(alpha: float, layers: Static[tuple[int, ...]], key: PRNGKeyArray, row: Batch) -> Batch:
+    if row.entities is not None:
+        raise entity_refusal("Mixup", Marks.MIXED)
     assert row.donor is not None
     donor, keys = row.donor, jax.random.split(key)
     drawn = jax.random.beta(keys[0], alpha, alpha)

@@ -11,7 +11,7 @@ import numpy as np
 import regex
 
 from ...errors import UserError, unknown
-from ...words import UNSPACED, split_words
+from ...words import UNSPACED, Offsets, split_words
 
 _LATIN = {
     "qwerty": "qwertyuiop asdfghjkl zxcvbnm",
@@ -54,9 +54,22 @@ class Typo:
         self, text: str, rng: np.random.Generator, protect: Sequence[re.Pattern[str]] = ()
     ) -> str:
         """Only words of letters change, and none that touches a match of `protect`."""
+        for start, end, word in reversed(self.edits(text, rng, protect)):
+            text = text[:start] + word + text[end:]
+        return text
+
+    def edits(
+        self,
+        text: str,
+        rng: np.random.Generator,
+        protect: Sequence[re.Pattern[str]] = (),
+        mentions: Sequence[Offsets] = (),
+    ) -> list[tuple[int, int, str]]:
+        """The start, the end and the new form of each word that changes. None is in a mention."""
         kept = np.zeros(len(text), bool)
-        for match in (match for pattern in protect for match in pattern.finditer(text)):
-            kept[match.start() : match.end()] = True
+        matches = (match.span() for pattern in protect for match in pattern.finditer(text))
+        for start, end in (*matches, *mentions):
+            kept[start:end] = True
         free = [
             (start, end)
             for start, end in split_words(text)
@@ -70,11 +83,11 @@ class Typo:
         letters = [regex.findall(r"\X", word) for word in words]
         draws = np.where([len(word) > 1 for word in letters], rng.random(len(words)), np.inf)
         slips = (draws < self.rate) | ((draws == draws.min(initial=1)) & (self.rate > 0))
-        parts, done = [], 0
-        for (start, end), word, slip in zip(free, letters, slips, strict=True):
-            parts += [text[done:start], *(self._slipped(word, rng) if slip else word)]
-            done = end
-        return "".join([*parts, text[done:]])
+        written = (
+            (start, end, "".join(self._slipped(word, rng) if slip else word))
+            for (start, end), word, slip in zip(free, letters, slips, strict=True)
+        )
+        return [(start, end, word) for start, end, word in written if word != text[start:end]]
 
     def _slipped(self, word: Letters, rng: np.random.Generator) -> Letters:
         at = rng.choice([place for place, letter in enumerate(word) if letter != "-"])

@@ -15,7 +15,7 @@ from ..packing import Layout
 from ..shapes import ClassScores, Hidden, Ids, States
 from .bert import MaskedLM
 
-Conditioning = Literal["segment", "embedding", "prepend", "expand"]
+Conditioning = Literal["segment", "embedding", "prepend", "expand", "types"]
 
 _NAME_PIECES = 32
 
@@ -84,6 +84,30 @@ class ConditionalLM(nnx.Module):
 
     def head(self, x: Hidden) -> Float[Array, "*shape vocabulary"]:
         return self.lm.head(x)
+
+
+class TypeConditionalLM(ConditionalLM):
+    """C-BERT for tags: a vector of each token's entity type, at first zero, is added to the token.
+
+    It reads the types in the place of the segment ids, with 0 for none and t + 1 for the type t.
+    """
+
+    def __init__(self, lm: MaskedLM, entity_types: Sequence[str]) -> None:
+        super().__init__(lm)
+        self.conditioning, self.entity_types = "types", tuple(entity_types)
+        shape = 1 + len(entity_types), lm.encoder.arch.hidden
+        self.label_vectors = nnx.data(nnx.Param(jnp.zeros(shape)))
+
+    def states(
+        self, ids: Ids, segments: Ids, labels: ClassScores, layout: Layout, key: Key = None
+    ) -> States:
+        assert self.label_vectors is not None
+        encoder, keys, types = self.lm.encoder, split(key, 2), layout.place(segments)
+        words = encoder.words(layout.place(ids)) + self.label_vectors[...][types]
+        x = encoder.embed_vectors(
+            words, jnp.zeros_like(types), jnp.asarray(layout.position), keys[0]
+        )
+        return encoder.layers(x, layout, key=keys[1])
 
 
 def _in_place_of_a_segment(

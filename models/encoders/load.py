@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 
+import numpy as np
 from flax import nnx
 
 from ...errors import UserError
@@ -67,6 +68,10 @@ class Pretrained:
         lower = dataclasses.replace(self.arch, depth=depth)
         abstract = nnx.eval_shape(lambda: self.family.encoder(lower, nnx.Rngs(0)))
         return self._weights().fill(abstract, within=("encoder",))
+
+    def word_table(self) -> np.ndarray:
+        """Each token's input vector. No other weight is read."""
+        return self._weights().read(("encoder", "words", "embedding"))
 
     @functools.cached_property
     def modules(self) -> Modules:

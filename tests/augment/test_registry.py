@@ -15,7 +15,9 @@ from textgraft.data.detokenize import render_rows
 ABLATIONS = {"same_class": True, "same_category": True, "same_length": True, "max_ratio": 0.6}
 PROTECTED = re.compile(r"\b[qxz] \w+")
 NAMES = [
-    name for name, method in registry.METHODS.items() if not (method.on_text or method.relabels)
+    name
+    for name, method in registry.METHODS.items()
+    if not (method.on_text or method.relabels or name.startswith("mention_"))
 ]
 # Each of these runs the same code as a method that is tested quickly.
 VARIANTS = {

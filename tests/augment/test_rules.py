@@ -46,6 +46,9 @@ def check(name, options=None):
 
 def test_the_registry_refuses_exactly_these():
     for name, method in registry.METHODS.items():
+        if name.startswith("mention_"):
+            registry.check_task(registry.calls(name, {}), "multi_label", has_entities=True)
+            continue
         registry.check_task(registry.calls(name, {}), "single_label")
         if name in REFUSED:
             with pytest.raises(UserError, match=f"{name} cannot work .* {method.labels.value}"):
@@ -59,7 +62,7 @@ def test_the_registry_refuses_exactly_these():
     [
         pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow])
         for name, method in registry.METHODS.items()
-        if not (method.on_text or method.relabels)
+        if not (method.on_text or method.relabels or name.startswith("mention_"))
     ],
 )
 def test_every_method_follows_its_rule_or_is_refused(toy_model, batch, name):

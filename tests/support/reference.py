@@ -96,3 +96,36 @@ def assert_same(a, b):
 def assert_close(a, b):
     for left, right in zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True):
         np.testing.assert_allclose(left, right, rtol=1e-4, atol=1e-4)
+
+
+def units_of(row):
+    """A single text as (tag, words): each mention, and each word outside one."""
+    units = []
+    for word, tag in zip(texts_of(row)[0], row.entities[row.roles == FIRST].tolist(), strict=True):
+        if tag > 0 and tag % 2 == 0:
+            assert units[-1][0] == tag - 1
+            units[-1][1].append(word)
+        else:
+            units.append((tag, [word]))
+    later = row.roles == LATER
+    assert (row.entities == np.roll(row.entities, 1))[later].all()
+    assert not row.entities[row.roles < FIRST].any()
+    return units
+
+
+def fitted(units, width):
+    """The first units that fit between two special tokens."""
+    while sum(len(word.ids) for _, words in units for word in words) + 2 > width:
+        units = units[:-1]
+    return units
+
+
+def splice_units(units, donor_units, span, donor_span, width):
+    """`splice`, where a span takes all of each unit that it touches."""
+
+    def cut(units, start, end):
+        owners = [place for place, (_, words) in enumerate(units) for _ in words] + [len(units)]
+        return owners[start], owners[end - 1] + 1 if start < end else owners[start]
+
+    (a, b), (c, d) = cut(units, *span), cut(donor_units, *donor_span)
+    return fitted(units[:a] + donor_units[c:d] + units[b:], width)

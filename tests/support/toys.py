@@ -6,6 +6,7 @@ import random
 import string
 
 import jax
+import marked
 import numpy as np
 import safetensors.numpy
 import tokenizers
@@ -14,6 +15,7 @@ from flax import nnx
 from textgraft import augment, data, models
 from textgraft.augment import registry
 from textgraft.models import Architecture, MaskedLM
+from textgraft.models.encoders.conditional import TypeConditionalLM
 from textgraft.models.encoders.families import FAMILIES
 from textgraft.models.encoders.load import Pretrained
 from textgraft.words import split_on_spaces
@@ -137,6 +139,12 @@ def provided(folder, need):
     tokenizer = data.load_tokenizer(folder)
     if need.kind == "synonyms":
         return augment.Synonyms.of(tokenizer, SYNONYMS, stop_words=["j"])
+    if need.kind in ("mentions", "neighbours"):
+        corpus, table = marked.corpus(tokenizer), Pretrained(folder).word_table()
+        pool = data.mention_pool(corpus)
+        return pool if need.kind == "mentions" else data.word_neighbours(corpus, table)
+    if need.label == "types":
+        return TypeConditionalLM(masked_lm(folder), marked.TYPES)
     return tokenizer if need.kind == "tokenizer" else language_model(folder, *need)
 
 

@@ -14,13 +14,15 @@ _WORDNET_FILES = ("index.*", "data.*", "*.exc", "cntlist*")
 
 def rows_digest(rows: Examples) -> str:
     """Of all that a generator learns from."""
-    return digest([list(rows.texts), _labels(rows), rows.classes])
+    return digest([list(rows.texts), _labels(rows), rows.classes, *_entities(rows)])
 
 
 def describe_data(splits: Mapping[str, Examples | None]) -> dict[str, str | None]:
     """A digest of each split. That of "train" covers all else that a learner may use."""
     digests = {
-        f"{name}_digest": digest([list(rows.texts), _labels(rows)]) if rows else None
+        f"{name}_digest": digest([list(rows.texts), _labels(rows), *_entities(rows)])
+        if rows
+        else None
         for name, rows in splits.items()
     }
     if train := splits["train"]:
@@ -38,6 +40,11 @@ def _labels(rows: Examples) -> list[object]:
         return rows.probabilities.tolist()
     labels = np.ascontiguousarray(rows.probabilities, "<f4")
     return [labels.shape, hashlib.sha256(labels.data).hexdigest()]
+
+
+def _entities(rows: Examples) -> list[object]:
+    """Nothing for rows that mark none, whose digests stored runs hold."""
+    return [] if rows.entities is None else [rows.schema.entity_types, list(rows.entities)]
 
 
 def wordnet_digest(wordnet: str | None) -> str:

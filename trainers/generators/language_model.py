@@ -1,6 +1,7 @@
 """What the masked LM and the LSTM share: both are fitted to predict hidden words of the rows."""
 
 import abc
+import dataclasses
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,23 +9,35 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, PRNGKeyArray
 
 from ... import data
-from ...augment.batch import Role
+from ...augment.batch import Batch, Role
+from ...augment.methods.mentions import with_types_as_segments
 from ...augment.registry import Need
 from ...configs.schema import GeneratorConfig
 from ...data.examples import Text
 from ...models import ConditionalLM
 from ...models.encoders.bert import MaskedLM
 from ...models.language import text_room
-from ..loop.objectives import MaskedLMLoss
+from ..loop.objectives import MaskedLMLoss, Prepared
 from .cached_fit import CachedFit, fit_model
 from .provider import Provider
 
 log = logging.getLogger(__name__)
 
 MAX_LENGTH = 128
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class MentionLoss(MaskedLMLoss):
+    """Only tokens of mentions are predicted, and the model is told each token's entity type."""
+
+    def prepare(self, key: PRNGKeyArray, batch: Batch, model: None) -> Prepared:
+        # Special tokens are never masked.
+        roles = jnp.where(batch.mask & (batch.entities == 0), Role.SPECIAL.value, batch.roles)
+        return super().prepare(key, with_types_as_segments(batch).replace(roles=roles), model)
 
 
 class LanguageModelProvider(Provider, abc.ABC):
@@ -49,7 +62,7 @@ class LanguageModelProvider(Provider, abc.ABC):
 
     def abstract(self, tokenizer: data.Tokenizer) -> Any:
         model = self._shapes()
-        if self.need.label:
+        if self.need.label and model.classes:
             shape = len(model.classes), len(model.tokenizer)
             model.log_count_ratios = jax.ShapeDtypeStruct(shape, jnp.float32)
         return model
@@ -61,6 +74,7 @@ class LanguageModelProvider(Provider, abc.ABC):
     def _fit_to_rows(self, start: Callable[[], Any], max_length: int, store: CachedFit) -> Any:
         """The word counts are not stored, since the same rows give them again."""
         rows, shapes = self.rows, self._shapes()
+        typed = self.need.label == "types"
         corpus = data.encode(
             rows.texts,
             rows.probabilities,
@@ -68,12 +82,14 @@ class LanguageModelProvider(Provider, abc.ABC):
             max_length=max_length,
             raw=True,
             multi_label=rows.schema.multi_label,
+            entities=rows.entities if typed else None,
+            entity_types=rows.schema.entity_types if typed else None,
         )
         if cut := sum(row.cut for row in corpus.rows):
             log.info(
                 f"The generator is fitted on the first {max_length} tokens of {cut} long rows."
             )
-        loss = MaskedLMLoss(self.tokenizer, shapes.prefixes)
+        loss = (MentionLoss if typed else MaskedLMLoss)(self.tokenizer, shapes.prefixes)
         model = fit_model(start, shapes, corpus, loss, store)
         if model.classes:
             model.log_count_ratios = jnp.asarray(log_count_ratios(corpus))

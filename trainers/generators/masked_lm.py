@@ -15,6 +15,7 @@ from ...data.parsing.language import MULTILINGUAL_LM, is_foreign, refuse_if_unsu
 from ...kept import keep
 from ...models import ConditionalLM
 from ...models.encoders.bert import MaskedLM
+from ...models.encoders.conditional import TypeConditionalLM
 from ...models.encoders.load import Pretrained
 from ...models.hf.hub import model_digest, tokenizer_digest
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
@@ -25,7 +26,13 @@ from .provider import fit_settings
 
 log = logging.getLogger(__name__)
 
-_LEARNING_RATES = {"segment": 5e-5, "embedding": 5e-5, "prepend": 5e-5, "expand": 1.5e-4}
+_LEARNING_RATES = {
+    "segment": 5e-5,
+    "embedding": 5e-5,
+    "prepend": 5e-5,
+    "expand": 1.5e-4,
+    "types": 5e-5,
+}
 
 
 class MaskedLMProvider(LanguageModelProvider):
@@ -68,6 +75,8 @@ class MaskedLMProvider(LanguageModelProvider):
         return nnx.eval_shape(self._conditional, lm) if self.need.label else lm
 
     def _conditional(self, lm: MaskedLM) -> ConditionalLM:
+        if self.need.label == "types":
+            return TypeConditionalLM(lm, self.rows.schema.entity_types)
         return ConditionalLM(lm, self.need.label, self.rows.classes, jax.random.key(self.seed))
 
 

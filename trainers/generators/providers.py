@@ -6,21 +6,25 @@ from typing import Any
 from ... import data
 from ...augment import registry
 from ...augment.generative.base import GenerativeMethod
-from ...augment.registry import CHAT, TEACHER, MethodCall, Need, Part
-from ...configs.schema import Config, GeneratorConfig
+from ...augment.registry import CHAT, POOL, TEACHER, MethodCall, Need, Part
+from ...augment.rules import Marks, needs_entities
+from ...configs.schema import BERT_BASE, Config, GeneratorConfig
 from ...data.examples import Text
 from ...errors import UserError
 from ...models.encoders.families import FAMILIES
 from ...models.hf.hub import read_config
+from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from .endpoint import Endpoint
 from .label_tokens import EndpointCompleter
 from .lstm import LstmProvider
 from .masked_lm import MaskedLMProvider, default_masked_lm
+from .mentions import NeighbourProvider, PoolProvider
 from .provider import Provider, SynonymProvider
 from .seq2seq import Seq2SeqProvider
 
 _PRETRAINED: dict[str, tuple[Sequence[str], str | None]] = {
     "masked": (list(FAMILIES), None),
+    "neighbours": (list(FAMILIES), None),
     "causal": (["gpt2"], "openai-community/gpt2"),
     "denoising": (["bart"], "facebook/bart-base"),
     "translating": (["t5", "marian"], "google/flan-t5-base"),
@@ -53,7 +57,11 @@ class Providers:
         self, config: Config, rows: data.Examples, seed: int, teacher: Provider | None = None
     ) -> None:
         self.config, self.rows, self.seed = config, rows, seed
-        needs = needs_of(registry.calls(config.augment.method, {}))
+        calls = registry.calls(config.augment.method, {})
+        for call in calls:
+            if call.method.entities is Marks.EDITED and rows.entities is None:
+                raise needs_entities(call.name)
+        needs = needs_of(calls)
         _check(config.generator, needs)
         self._brought: dict[str, data.Tokenizer | None] = {}
         self._providers = {need: self._find(need, teacher) for need in dict.fromkeys(needs)}
@@ -99,9 +107,14 @@ class Providers:
             return SynonymProvider(need, generator.wordnet, config.augment.raw)
         if need.kind == "recurrent":
             return LstmProvider(need, generator, rows, seed)
+        if need == POOL:
+            return PoolProvider(need, config.augment, rows)
         if need.kind not in _PRETRAINED:
             return Provider(need)
         name = generator.name if _suits(generator.name, [need]) else _PRETRAINED[need.kind][1]
+        if need.kind == "neighbours":
+            encoder = BERT_BASE if config.model.name in WORD_CLASSIFIERS else config.model.name
+            return NeighbourProvider(need, config.augment, rows, name or encoder)
         name = name or default_masked_lm(config.model.name, rows)
         if need.kind == "masked":
             return MaskedLMProvider(need, name, config, rows, seed)

@@ -11,12 +11,12 @@ import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from ... import augment, data
-from ...augment import Augmentation, Batch, Synonyms
+from ...augment import Augmentation, Batch, MentionPool, Synonyms
 from ...augment.labels import awaiting_teacher
-from ...augment.registry import Kind, MethodCall, Need
+from ...augment.registry import POOL, Kind, MethodCall, Need
 from ...data import Corpus, Donors
 from ...data.corpus import by_width, room_to_grow
-from ...data.detokenize import render_rows
+from ...data.detokenize import render_marked
 from ...data.examples import Text
 from ...data.parsing import parse_examples
 from ...data.synonyms.load import look_up
@@ -24,6 +24,7 @@ from ...data.vocabulary import WordTokenizer, words_of
 from ...errors import UserError
 from ...models.packing import power_of_two
 from ..generators.language_model import LanguageModelProvider
+from ..generators.mentions import PoolProvider
 from ..generators.providers import Providers, needs_of
 from ..runtime.devices import Devices
 from .copy import OVER_LONG, UNPARSED, Copy, Jobs
@@ -46,6 +47,7 @@ class TextAugmenter:
     def __init__(self, augmentation: Augmentation, seed: int, taught: bool = False) -> None:
         self.devices, self.seed, self.taught = Devices(jax.local_devices()), seed, taught
         self.augmentation = self.devices.replicate(_without_word_tokenizers(augmentation))
+        self.pool = _pool_in(augmentation)
         self._augment = self.devices.parallel(_augment)
         self._donors = functools.lru_cache(maxsize=1)(lambda rows: Donors(rows, augmentation))
 
@@ -80,7 +82,7 @@ class TextAugmenter:
                 group = group[:real]
                 full = batch.mask.sum(axis=1) + spare[group] > wide.width
                 cramped += group[batch.shortened | full].tolist()
-                yield from _copies(corpus, batch, ~(batch.shortened | full))
+                yield from _copies(corpus, batch, ~(batch.shortened | full), self.pool)
             jobs = np.array(cramped, int)
 
     def _run(self, batch: Batch, names: Any, real: int) -> Batch:
@@ -92,6 +94,15 @@ class TextAugmenter:
         return result.replace(vocabulary=batch.vocabulary)
 
 
+def _pool_in(augmentation: Augmentation) -> MentionPool | None:
+    """Rendering needs it, for the mentions as they were written."""
+    nodes = jax.tree.leaves(augmentation, is_leaf=lambda node: isinstance(node, MentionPool))
+    pools = [node for node in nodes if isinstance(node, MentionPool)]
+    if any(not np.array_equal(pool.characters, pools[0].characters) for pool in pools):
+        raise UserError(f"{augmentation.name} has several pools of mentions. Make them one.")
+    return pools[0] if pools else None
+
+
 def _without_word_tokenizers(tree: Any) -> Any:
     """Each set of texts has a word tokenizer of its own, and JAX would compile again for each.
 
@@ -99,7 +110,7 @@ def _without_word_tokenizers(tree: Any) -> Any:
     """
 
     def has_one(node: Any) -> bool:
-        holds = isinstance(node, Augmentation | Synonyms)
+        holds = isinstance(node, Augmentation | Synonyms | MentionPool)
         return holds and isinstance(node.tokenizer, WordTokenizer)
 
     def cleared(node: Any) -> Any:
@@ -123,14 +134,18 @@ def _augment(common: tuple[Augmentation, PRNGKeyArray], share: tuple[Batch, Any]
     return result.replace(row=batch.row, copy=batch.copy)
 
 
-def _copies(corpus: Corpus, batch: Batch, fitted: Bool[Array, " row"]) -> Iterator[Copy]:
+def _copies(
+    corpus: Corpus, batch: Batch, fitted: Bool[Array, " row"], pool: MentionPool | None
+) -> Iterator[Copy]:
     """Leaves out the rows that outgrew their batch."""
     lent = np.where(batch.source_row != batch.row[:, None], batch.source_row, -1).max(axis=1)
-    for place, texts in enumerate(render_rows(corpus, batch)):
+    for place, (texts, entities) in enumerate(render_marked(corpus, batch, pool)):
         if fitted[place]:
             donor = None if lent[place] < 0 else int(lent[place])
             row, number = int(batch.row[place]), int(batch.copy[place])
-            yield Copy(row, number, texts, np.asarray(batch.labels[place]), donor)
+            yield Copy(
+                row, number, texts, np.asarray(batch.labels[place]), donor, entities=entities
+            )
 
 
 def _ignores_empty_classes(call: MethodCall) -> bool:
@@ -189,9 +204,11 @@ class EditStage:
                 self._input_augmenter if self._fixed_words else self._augmenter(texts)
             )
             labels = [copy.labels for copy in copies]
-            corpus = self._encode(texts, labels, tokenizer)
+            corpus = self._encode(texts, labels, [copy.entities for copy in copies], tokenizer)
             for made in augmenter(corpus, np.arange(len(rows)), numbers, rows):
-                yield copies[made.row]._replace(texts=made.texts, labels=made.labels)
+                yield copies[made.row]._replace(
+                    texts=made.texts, labels=made.labels, entities=made.entities
+                )
         else:
             (names, corpus, notes), (_, augmenter) = self._input(rows), self._input_augmenter
             for made in augmenter(corpus, np.searchsorted(names, rows), numbers, names):
@@ -220,6 +237,7 @@ class EditStage:
         corpus = self._encode(
             examples.texts,
             examples.targets,
+            examples.entities,
             self._input_augmenter[0],
             classes=len(examples.classes),
             parses=parses(self.parser) if self.needs_spans else None,
@@ -229,9 +247,13 @@ class EditStage:
         self._held = _Input(names, corpus, notes)
         return self._held
 
-    def _encode(self, texts: Sequence[Text], labels: Any, tokenizer: Any, **options: Any) -> Corpus:
+    def _encode(
+        self, texts: Sequence[Text], labels: Any, entities: Any, tokenizer: Any, **options: Any
+    ) -> Corpus:
         """Adds empty classes if it can, so that rows with more or fewer share a program."""
         options |= {"raw": self.raw, "multi_label": self.rows.schema.multi_label}
+        if self.rows.entities is not None:
+            options |= {"entities": entities, "entity_types": self.rows.schema.entity_types}
         corpus = data.encode(texts, labels, tokenizer, protect=self.protect, **options)
         if not all(map(_ignores_empty_classes, self.calls)):
             return corpus
@@ -260,7 +282,11 @@ class EditStage:
         return augment.chain(*(part.augmentation for part in parts))
 
     def _word_tokenizer(self, words: set[str]) -> WordTokenizer:
-        """With no model in the chain, a token is a word of the rows, or of their synonyms."""
+        """With no model in the chain, a token is a word of the rows, their synonyms or a pool."""
+        if POOL in self.needs:
+            provider = self.providers[POOL]
+            assert isinstance(provider, PoolProvider)
+            words = words.union(*(words_of(text) for _, text in provider.mentions))
         if Need("synonyms") in self.needs:
             listed = look_up(words, self.providers.config.generator.wordnet, self.raw).values()
             written = {"a", "an", *itertools.chain.from_iterable(listed)}

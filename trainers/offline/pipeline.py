@@ -19,8 +19,11 @@ from ...augment import Teacher
 from ...augment.generative.filters import UNCHANGED
 from ...augment.methods.relabel import relabelled
 from ...augment.registry import MethodCall, check_task
+from ...augment.rules import Marks, entity_refusal
 from ...data.corpus import as_patterns
+from ...data.entities import Entity
 from ...data.examples import one_hot
+from ...data.tagging import patched
 from ...errors import UserError
 from ...storage import CACHE_VERSION, cache_dir
 from ..generators.providers import Providers
@@ -47,7 +50,12 @@ class NoiseStage:
     def __call__(self, copies: Sequence[Copy]) -> Iterator[Copy]:
         for copy in copies:
             rng = np.random.default_rng([self.seed, copy.row, copy.number])
-            yield copy._replace(texts=tuple(self.method(t, rng, self.protect) for t in copy.texts))
+            mentions = [entity[:2] for entity in copy.entities]  # A pair has none.
+            made = [
+                patched(text, copy.entities, self.method.edits(text, rng, self.protect, mentions))
+                for text in copy.texts
+            ]
+            yield copy._replace(texts=tuple(text for text, _ in made), entities=made[0][1])
 
 
 class RelabelStage:
@@ -110,7 +118,10 @@ class Pipeline:
         numbered = rows.targets.ndim == 1
         self.labels = one_hot(rows.labels, len(rows.classes)) if numbered else rows.probabilities
         refuse_leading_relabel(calls)
-        check_task(calls, rows.schema.task_name)
+        self.entities = [()] * len(rows) if rows.entities is None else rows.entities
+        check_task(calls, rows.schema.task_name, rows.entities is not None)
+        if judge and rows.entities is not None:
+            raise entity_refusal("The judge", Marks.TAUGHT)
         self.stages: list[Stage] = []
         parts = list(_cut_into_stages(calls))
         for place, part in enumerate(parts):
@@ -136,7 +147,7 @@ class Pipeline:
     def __call__(self, rows: Jobs, numbers: Jobs) -> Iterator[Copy]:
         """Yields the copies with these numbers of these rows, in any order, rejected or not."""
         going = [
-            Copy(row, number, self.rows.texts[row], self.labels[row])
+            Copy(row, number, self.rows.texts[row], self.labels[row], entities=self.entities[row])
             for row, number in zip(rows.tolist(), numbers.tolist(), strict=True)
         ]
         for stage in self.stages:
@@ -154,7 +165,7 @@ class Pipeline:
         """For training: the first copy of every row, then the second, and so on, with no redraws.
 
         Each round is cached on disk under its key, unless an endpoint has a part in it: then only
-        its usable replies are. A rejected copy has its source's text.
+        its usable replies are. A rejected copy has its source's text and entities.
         """
         paths = [cache_dir("copies") / f"v{CACHE_VERSION}-{key}.json" for key in keys]
         cached = not any(stage.endpoint for stage in self.generative)
@@ -175,17 +186,30 @@ class Pipeline:
                     "donors": [copy.donor for copy in own],
                     "problems": [copy.problem for copy in own],
                 }
+                if self.rows.entities is not None:
+                    marked = [self.entities[c.row] if c.problem else c.entities for c in own]
+                    rounds[number]["entities"] = marked
                 if cached:
                     records.write_json(paths[number], rounds[number])
         return [
-            Copy(row, number, tuple(texts), _read_labels(labels), donor, problem)
+            Copy(
+                row,
+                number,
+                tuple(texts),
+                _read_labels(labels),
+                donor,
+                problem,
+                (),
+                tuple(Entity(*entity) for entity in entities),
+            )
             for number, stored in enumerate(rounds)
-            for row, (texts, labels, donor, problem) in enumerate(
+            for row, (texts, labels, donor, problem, entities) in enumerate(
                 zip(
                     stored["texts"],
                     stored["labels"],
                     stored.get("donors", [None] * rows),
                     stored["problems"],
+                    stored.get("entities", [()] * rows),
                     strict=True,
                 )
             )

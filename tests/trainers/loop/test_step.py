@@ -112,7 +112,9 @@ def test_a_flat_state_gets_the_same_update(loader, toy_model, expected):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [n for n, row in METHODS.items() if not row.on_text])
+@pytest.mark.parametrize(
+    "name", [n for n, row in METHODS.items() if not (row.on_text or n.startswith("mention_"))]
+)
 def test_every_methods_step_lowers_for_tpu_and_cuda(toy_model, toy_tokenizer, monkeypatch, name):
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")  # For the sizes of its loops.
     model = load(toy_model)

@@ -1,0 +1,72 @@
+"""What the methods for mentions are given: a pool of mentions, or their words' neighbours."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ... import data
+from ...augment import MentionPool, Neighbours, registry
+from ...augment.registry import Need
+from ...configs.schema import AugmentConfig
+from ...data.examples import Text
+from ...data.mentions import mentions_in, pool_of, read_values
+from ...data.parsing.language import refuse_if_unsuited
+from ...models.encoders.load import Pretrained
+from ...models.hf.hub import model_digest, tokenizer_digest
+from ...storage import digest
+from .provider import Provider
+
+
+class PoolProvider(Provider):
+    """The mentions of the run's own rows, and those in the file that the option `values` names."""
+
+    def __init__(self, need: Need, config: AugmentConfig, rows: data.Examples) -> None:
+        super().__init__(need)
+        self.rows, self.types = rows, rows.schema.entity_types
+        calls = registry.calls(config.method, config.options)
+        files = [call.options["values"] for call in calls if call.method.need == registry.POOL]
+        self.values = set().union(*(read_values(file, self.types) for file in files if file))
+        self.identity["values"] = digest(sorted(self.values))
+
+    @functools.cached_property
+    def mentions(self) -> set[tuple[str, str]]:
+        assert self.rows.entities is not None
+        return self.values | mentions_in(self.rows.texts, self.rows.entities)
+
+    def load(self, tokenizer: data.Tokenizer, texts: Sequence[Text]) -> MentionPool:
+        return pool_of(self.mentions, tokenizer, self.types)
+
+    def abstract(self, tokenizer: data.Tokenizer) -> MentionPool:
+        return pool_of([], tokenizer, self.types)
+
+
+class NeighbourProvider(PoolProvider):
+    """The neighbours, in the word table of the encoder `name`, of the words of that pool."""
+
+    tokenizer: data.Tokenizer
+
+    def __init__(self, need: Need, config: AugmentConfig, rows: data.Examples, name: str) -> None:
+        super().__init__(need, config, rows)
+        self.pretrained = Pretrained(name)
+        self.tokenizer = self.pretrained.tokenizer
+        self.identity["model"] = model_digest(name)
+
+    @property
+    def cache_key(self) -> dict[str, Any]:
+        return self.identity | {"tokenizer": tokenizer_digest(self.pretrained.name)}
+
+    @functools.cached_property
+    def neighbours(self) -> Neighbours:
+        rows, tokenizer = self.rows, self.tokenizer
+        refuse_if_unsuited(self.pretrained.name, tokenizer, rows.texts)
+        corpus = data.encode(rows.texts, None, tokenizer, entities=rows.entities)
+        pool = pool_of(self.mentions, tokenizer, self.types)
+        return data.word_neighbours(corpus, self.pretrained.word_table(), pool)
+
+    def load(self, tokenizer: data.Tokenizer, texts: Sequence[Text]) -> Any:
+        return self.neighbours
+
+    def abstract(self, tokenizer: data.Tokenizer) -> Any:
+        return Neighbours(np.full(1, -1), np.full((1, 1), -1), self.tokenizer)
