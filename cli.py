@@ -109,6 +109,17 @@ def add_several_labels(parser: Parser, prefix: str = "") -> None:
     )
 
 
+def add_entities(parser: Parser, prefix: str = "") -> None:
+    """`prefix` is "config.data." where the flags are short for settings."""
+    add = parser.add_argument_group("entities, where the file leaves it open").add_argument
+    column = "the one with the offsets or the tags, or the text if they are marked in it"
+    add("--entity-column", dest=f"{prefix}entity_column", metavar="COLUMN", help=column)
+    names = "where tags are numbers, their names in order: O,B-PER,I-PER"
+    add("--tag-names", dest=f"{prefix}tag_names", metavar="NAMES", help=names)
+    off = "leave the entities out, and read only the texts and their labels"
+    add("--no-entities", dest=f"{prefix}entities", action="store_const", const=False, help=off)
+
+
 def add_parser(parser: Parser) -> None:
     add = parser.add_argument_group("phrases").add_argument
     add("--parser", choices=["builtin", "stanza", "trees"], default="builtin")

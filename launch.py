@@ -57,6 +57,7 @@ def _experiment(arguments: list[str]) -> None:
     parser.add_argument("--workdir", help="a folder or gs://BUCKET/FOLDER (default: runs/NAME)")
     cli.add_cluster(parser)
     cli.add_several_labels(parser, "config.data.")
+    cli.add_entities(parser, "config.data.")
     flags, overrides = parser.parse_with_overrides(arguments)
     if flags.config is None:
         parser.error("Give --config or a command")
@@ -112,6 +113,7 @@ def _train(arguments: list[str]) -> None:
     for name in ("text", "pair", "label"):
         setting(f"--{name}-column", f"data.{name}_column", "COLUMN")
     cli.add_several_labels(parser, "config.data.")
+    cli.add_entities(parser, "config.data.")
     flags, overrides = parser.parse_with_overrides(arguments)
 
     from textgraft import train
@@ -163,6 +165,7 @@ def _augment(arguments: list[str]) -> None:
     add, switch = parser.add_argument, parser.add_switch
     cli.add_files(parser, labelled=True)
     cli.add_several_labels(parser)
+    cli.add_entities(parser)
     add("--method", required=True, help="a name from `list`, FILE.py:FUNCTION, or several with +")
     amount = parser.add_mutually_exclusive_group().add_argument
     amount("-n", type=int, default=1, help="copies of each row (default: 1)")
@@ -255,6 +258,7 @@ def _compare(arguments: list[str]) -> None:
     for name in ("text", "pair", "label"):
         setting(f"--{name}-column", f"data.{name}_column", "COLUMN")
     cli.add_several_labels(parser, "config.data.")
+    cli.add_entities(parser, "config.data.")
     flags, overrides = parser.parse_with_overrides(arguments)
     keys = (
         "against",
@@ -292,6 +296,7 @@ def _predict(arguments: list[str]) -> None:
     parser.add_argument("workdir", type=Path, help="a finished run, or its model folder")
     cli.add_files(parser)
     cli.add_several_labels(parser)
+    cli.add_entities(parser)
     add = parser.add_argument
     add("--label-column", help="the true labels to score against, if their name is unusual")
     unsure = "leave the prediction empty where its confidence is below P, from 0 to 1"

@@ -60,10 +60,10 @@ def repeat_groups(rows: Texts, kind: Duplicates = "near") -> Groups:
 
 
 def duplicate_groups(rows: Examples, kind: Duplicates = "near") -> Groups:
-    """Joins repeated rows, and near-duplicates that have the same labels."""
+    """Joins repeated rows, and near-duplicates that have the same labels and mentions."""
     if kind == "exact":
         return repeat_groups(rows.texts, kind)
-    groups, all_alike = _near_groups(rows.texts, _label_numbers(rows), rows.schema.multi_label)
+    groups, all_alike = _near_groups(rows.texts, _kinds(rows), _has_many_kinds(rows))
     if all_alike:
         log.warning(
             "The rows of each class are mostly variants of one text. A score on rows held out of "
@@ -79,8 +79,8 @@ def groups_of_any_label(rows: Texts) -> Groups:
 
 def near_duplicates(rows: Examples, known: Examples) -> Bool[np.ndarray, " row"]:
     """Whether each row falls in one group with any of the `known` rows."""
-    texts, labels = [*known.texts, *rows.texts], _label_numbers(known, rows)
-    groups, _ = _near_groups(texts, labels, rows.schema.multi_label)
+    texts, labels = [*known.texts, *rows.texts], _kinds(known, rows)
+    groups, _ = _near_groups(texts, labels, _has_many_kinds(rows))
     return groups[len(known) :] < len(known)
 
 
@@ -97,6 +97,25 @@ def likely_sources(copies: Examples, originals: Examples) -> Int[np.ndarray, " c
     return sources[len(originals) :]
 
 
+def _has_many_kinds(rows: Examples) -> bool:
+    return rows.schema.multi_label or rows.entities is not None
+
+
+def _kinds(*parts: Examples) -> Int[np.ndarray, " row"]:
+    """As `_label_numbers`, but rows must have the same mentions too.
+
+    Requests that fill one template with other names are what a tagger will meet, and no twins.
+    """
+    if any(part.entities is None for part in parts):
+        return _label_numbers(*parts)
+    mentions = [
+        frozenset((name, duplicate_key([text[start:end]])) for start, end, name in entities)
+        for part in parts
+        for (text,), entities in zip(part.texts, part.entities or (), strict=True)
+    ]
+    return _equal_groups(list(zip(_label_numbers(*parts).tolist(), mentions, strict=True)))
+
+
 def _label_numbers(*parts: Examples) -> Int[np.ndarray, " row"]:
     """A number for each row of all `parts`, which rows share if they have the same labels."""
     if not parts[0].schema.multi_label:
@@ -104,9 +123,7 @@ def _label_numbers(*parts: Examples) -> Int[np.ndarray, " row"]:
     return _equal_groups([tuple(np.flatnonzero(row == 1)) for part in parts for row in part.labels])
 
 
-def _near_groups(
-    texts: Texts, labels: np.ndarray, multi_label: bool = False
-) -> tuple[Groups, bool]:
+def _near_groups(texts: Texts, labels: np.ndarray, many_kinds: bool = False) -> tuple[Groups, bool]:
     """The groups, and whether they had to be split further to leave any rows to score."""
     repeated = repeat_groups(texts)
     firsts, places = np.unique(repeated, return_inverse=True)
@@ -114,7 +131,7 @@ def _near_groups(
     similar, keys = _similar(texts, labels), [duplicate_key(row)[:_LONGEST] for row in texts]
     same = similar.cosines >= _by_length(similar.pairs, keys, _LONG_SAME, _COPY)
     # A row and its copies are often the only rows with their set of labels, which is no class.
-    classes = np.zeros_like(labels) if multi_label else labels
+    classes = np.zeros_like(labels) if many_kinds else labels
     for finer, linked in ((False, same | _copies(similar, keys, labels)), (True, same)):
         groups = _components(similar.pairs[:, linked], len(firsts))
         if not _joins_whole_classes(groups, classes):

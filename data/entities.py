@@ -1,5 +1,6 @@
 """Entities: typed spans of a text's characters, and the IOB2 tags that stand for them."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,15 @@ class Entity(NamedTuple):
 
 Entities = tuple[Entity, ...]
 """Those of one text, in order. None overlaps another, or begins or ends with a space."""
+
+
+def token_offsets(text: str) -> list[tuple[int, int]]:
+    """The tokens of a row that came as tokens, which are whatever lies between its spaces."""
+    return [match.span() for match in re.finditer(r"\S+", text)]
+
+
+def types_of(rows: Iterable[Entities | None]) -> list[str]:
+    return sorted({entity.type for entities in rows for entity in entities or ()})
 
 
 def tag_names(types: Sequence[str]) -> list[str]:

@@ -21,6 +21,9 @@ HIDDEN = -1
 
 NO_ROW = -1
 
+NO_CLASSES = ("text",)
+"""The classes of rows that have no labels: one, which they all share."""
+
 SINGLE_LABEL, MULTI_LABEL = "single_label", "multi_label"
 
 _DENSE_SHARES = 2**24
@@ -97,7 +100,8 @@ class Schema:
         texts: The number of texts in a row, which is 2 for pairs.
         descriptions: A text that describes each class, or "" for none, if the learner may use them.
         entity_types: Those that the rows mark, if they mark any. The classes are then the rows'
-            intents, or a single one if they have none.
+            intents, or `NO_CLASSES` if they have none, as a test split may where training has some.
+        tokenised: Whether the rows came as tokens. Their texts then have spaces between those.
         columns: Those that were read, where the source is a table.
         hidden_label: The label that marks a row as unlabelled there, if one does.
         labels: What the classes stand for in Python, where they came from there.
@@ -116,6 +120,7 @@ class Schema:
     labels: tuple[object, ...] = ()
     thresholds: tuple[float, ...] = ()
     label_form: LabelForm | None = None
+    tokenised: bool = False
 
     @property
     def multi_label(self) -> bool:
@@ -137,7 +142,8 @@ class Examples:
         labels: Indices into `classes`, or `HIDDEN`. With several labels a row, they are an int8
             indicator matrix, in which an unlabelled row is `HIDDEN` throughout.
         schema: It is the same for every split of a dataset, but for its descriptions. With several
-            labels a row, a dev or test split may have more classes, after the training split's.
+            labels a row or with entities, a dev or test split may have more classes or entity
+            types, after the training split's.
         positions: Each row's place among the rows of its source, counted from 0.
         source_rows: How many rows that source has.
         path: The source, where it is a local file.
@@ -200,6 +206,21 @@ class Examples:
         if self.schema.multi_label:
             return np.count_nonzero(self.labels == 1, axis=0)
         return np.bincount(self.labels[self.labelled], minlength=len(self.classes))
+
+    @property
+    def strata(self) -> Bool[np.ndarray, "row stratum"]:
+        """What each row has of the things to be learnt: its classes, and then its entity types."""
+        if self.schema.multi_label:
+            classes = self.labels == 1
+        else:
+            classes = self.labels[:, None] == np.arange(len(self.classes))
+        if self.entities is None:
+            return classes
+        places = {name: place for place, name in enumerate(self.schema.entity_types)}
+        types = np.zeros((len(self), len(places)), bool)
+        for row, entities in enumerate(self.entities):
+            types[row, [places[entity.type] for entity in entities]] = True
+        return types if self.classes == NO_CLASSES else np.hstack([classes, types])
 
     def label_names(self, row: int) -> list[str]:
         own = self.labels[row] == (1 if self.schema.multi_label else np.arange(len(self.classes)))

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Int
 
 from ..errors import UserError
 from .duplicates import Groups
-from .examples import Examples
+from .examples import NO_CLASSES, Examples
 from .stratification import cover, share, spare_share, stratify
 
 log = logging.getLogger(__name__)
@@ -34,8 +34,8 @@ def hold_out(
     The rows of one of the `groups` count as one, and stay together.
     """
     distinct, places = _distinct(examples, np.arange(len(examples)) if groups is None else groups)
-    if examples.schema.multi_label:
-        held = spare_share(distinct.labels == 1, fraction, rng)[places]
+    if _has_several_strata(examples):
+        held = spare_share(distinct.strata, fraction, rng)[places]
     else:
         sizes = distinct.sizes
         low, high = np.zeros_like(sizes), np.maximum(sizes - 1, 0)
@@ -50,8 +50,8 @@ def hold_out(
 
 def take_fraction(examples: Examples, fraction: float, rng: np.random.Generator) -> Examples:
     """A share of each class. With one label a row, that is at least one row of it."""
-    if examples.schema.multi_label:
-        return examples.select(np.flatnonzero(share(examples.labels == 1, fraction, rng)))
+    if _has_several_strata(examples):
+        return examples.select(np.flatnonzero(share(examples.strata, fraction, rng)))
     sizes = examples.sizes
     quotas = _apportion(sizes, fraction, low=np.minimum(sizes, 1), high=sizes)
     return examples.select(np.flatnonzero(_draw(examples, quotas, rng)))
@@ -61,21 +61,25 @@ def take_shots(examples: Examples, shots: int, rng: np.random.Generator, split: 
     """`shots` rows of each class. A smaller class gives all it has, with a warning.
 
     With several labels a row, a class may get more, from rows that were taken for other classes.
+    Each entity type counts as such a class.
     """
-    sizes = examples.sizes
+    names, sizes = examples.classes, examples.sizes
+    if examples.entities is not None:
+        names = (*(() if names == NO_CLASSES else names), *examples.schema.entity_types)
+        sizes = examples.strata.sum(axis=0)
     if shots > int(sizes.max()):
         flag = "--config.data.shots" if split == "train" else "--config.data.dev_shots"
         raise UserError(
             f"No class has {shots} {split} rows; the largest has {sizes.max()}. Lower {flag}."
         )
-    short = [f"{name} ({n})" for name, n in zip(examples.classes, sizes, strict=True) if n < shots]
+    short = [f"{name} ({n})" for name, n in zip(names, sizes, strict=True) if n < shots]
     if short:
         log.warning(
             "These classes have fewer than %d %s rows, and give all they have: %s.",
             *(shots, split, ", ".join(short)),
         )
-    if examples.schema.multi_label:
-        return examples.select(np.flatnonzero(cover(examples.labels == 1, shots, rng)))
+    if _has_several_strata(examples):
+        return examples.select(np.flatnonzero(cover(examples.strata, shots, rng)))
     return examples.select(np.flatnonzero(_draw(examples, np.minimum(sizes, shots), rng)))
 
 
@@ -83,14 +87,14 @@ def deal_folds(
     examples: Examples, groups: Groups, folds: int, rng: np.random.Generator
 ) -> Int[np.ndarray, " row"]:
     """Each row's fold. Folds differ by at most one group in all, and so they do in each class,
-    or with several labels a row nearly so.
+    or with several labels a row or entities nearly so.
 
     The rows of a group share a fold, so that no row is scored after its twin was learnt.
     """
     distinct, places = _distinct(examples, groups)
-    if examples.schema.multi_label:
+    if _has_several_strata(examples):
         sizes = np.bincount(np.arange(len(distinct)) % folds)
-        return stratify(distinct.labels == 1, sizes, rng)[places]
+        return stratify(distinct.strata, sizes, rng)[places]
     order = np.lexsort((class_ranks(distinct, rng), distinct.labels))
     return (np.argsort(order) % folds)[places]
 
@@ -105,6 +109,10 @@ def split_folds(examples: Examples, dealt: Int[np.ndarray, " row"]) -> Iterator[
 def distinct_sizes(examples: Examples, groups: Groups) -> PerClass:
     """The rows of each class, where a group counts once."""
     return _distinct(examples, groups)[0].sizes
+
+
+def _has_several_strata(examples: Examples) -> bool:
+    return examples.schema.multi_label or examples.entities is not None
 
 
 def _distinct(examples: Examples, groups: Groups) -> tuple[Examples, Int[np.ndarray, " row"]]:

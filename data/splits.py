@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from ..errors import UserError
 from .duplicates import Duplicates, duplicate_groups
-from .examples import Examples
-from .files.columns import find_text_columns, texts_of
+from .examples import Examples, Schema
+from .files.columns import texts_of
 from .files.label_names import describe_classes, other_labels
 from .files.label_sets import with_classes
 from .files.labelled import label_splits, text_columns_like
+from .files.marked import plain_rows
 from .files.options import FileOptions, ReadOptions
 from .files.provenance import originals, with_provenance, with_their_copies, without_provenance
 from .files.tables import Table, read_table
@@ -86,7 +87,8 @@ class DataConfig(FileOptions):
 class Splits:
     """Labelled rows, all with the same classes.
 
-    With several labels a row, `dev` and `test` may have more, after those of `train`.
+    With several labels a row or entities, `dev` and `test` may have more classes and entity
+    types, after those of `train`.
     `test` is None where it has no labels, and `dev` only where `DataConfig.dev_fraction` is 0.
     """
 
@@ -135,7 +137,7 @@ def read_dataset(config: DataConfig) -> Dataset:
     splits = {split: _labelled(examples, split) for split, examples in splits.items()}
     everything = splits.pop("train")
     scored = {split: _only_originals(examples, split) for split, examples in splits.items()}
-    _report_unknown_labels(scored, everything.classes)
+    _report_unknown_labels(scored, everything.schema)
     dev, test = (scored.get(split) or None for split in ("dev", "test"))
     return Dataset(originals(everything), dev, test, everything)
 
@@ -171,13 +173,17 @@ def _with_described_labels(splits: Mapping[str, Examples], path: Path) -> dict[s
     return {split: with_classes(rows, (*known, *more)) for split, rows in splits.items()}
 
 
-def _report_unknown_labels(scored: Mapping[str, Examples], known: Sequence[str]) -> None:
-    unknown = sorted({name for rows in scored.values() for name in rows.classes[len(known) :]})
-    if unknown:
-        log.warning(
-            f"{len(unknown)} labels of the {' and '.join(scored)} rows have no training row, so "
-            f"they count as missed: {', '.join(unknown[:10])}{', ...' if unknown[10:] else ''}."
-        )
+def _report_unknown_labels(scored: Mapping[str, Examples], known: Schema) -> None:
+    schemas = [rows.schema for rows in scored.values()]
+    labels = {name for own in schemas for name in own.classes[len(known.classes) :]}
+    types = {name for own in schemas for name in own.entity_types[len(known.entity_types) :]}
+    for what, unknown in (("labels", sorted(labels)), ("entity types", sorted(types))):
+        if unknown:
+            more = ", ..." if unknown[10:] else ""
+            log.warning(
+                f"{len(unknown)} {what} of the {' and '.join(scored)} rows have no training row, "
+                f"so they count as missed: {', '.join(unknown[:10])}{more}."
+            )
 
 
 def _with_weak_supervision(rows: Examples, table: Table, config: DataConfig) -> Examples:
@@ -196,8 +202,11 @@ def _with_weak_supervision(rows: Examples, table: Table, config: DataConfig) -> 
         path, options = Path(config.unlabelled).expanduser(), config.reading()
         plain = ReadOptions(encoding=config.encoding, training=False)  # A text a line will do.
         own = plain if unpacked_name(path).suffix.lower() == ".txt" else options
-        other = without_provenance(read_table(path, own))
-        texts += texts_of(other, text_columns_like(other, find_text_columns(table, options), own))
+        own = dataclasses.replace(own, entity_column=None)
+        other = plain_rows(without_provenance(read_table(path, own)), own)
+        assert rows.schema.columns
+        names = text_columns_like(other.plain, rows.schema.columns.texts, other.options)
+        texts += texts_of(other.plain, names)
     return dataclasses.replace(rows, unlabelled=texts).select(np.flatnonzero(rows.labelled))
 
 

@@ -52,10 +52,21 @@ def read_annotations(
         cells, left_out = _from_lists(lists, path, multi_label)
     else:
         cells, left_out = list(table.cells(name)), {}
+    return cells, set_aside(table, cells, left_out, texts, rejections=name != VERDICT)
+
+
+def set_aside(
+    table: Table,
+    cells: list[Any],
+    left_out: dict[int, str],
+    texts: Sequence[str],
+    rejections: bool = True,
+) -> list[int]:
+    """Adds ignored, rejected and outvoted rows to `left_out`, and empties their cells."""
     for row, verdict in enumerate(verdicts(table) or ()):
         if verdict == "ignore":
             left_out[row] = "ignored"
-        elif verdict == "reject" and name != VERDICT:
+        elif verdict == "reject" and rejections:
             left_out[row] = "rejected"
     for row in left_out:
         cells[row] = None
@@ -72,7 +83,7 @@ def read_annotations(
             f"{', '.join(f'{count} {reason}' for reason, count in reasons.items())}. "
             f"The first is {table.where(min(left_out))}."
         )
-    return cells, list(left_out)
+    return list(left_out)
 
 
 def _from_lists(
@@ -85,7 +96,7 @@ def _from_lists(
         cells.append(votes[winner] if votes and winner is not None else None)
         if winner is None:
             left_out[row] = _DISPUTED
-        elif not votes and isinstance(cell, list) and cell and all(map(_is_cancelled, cell)):
+        elif not votes and isinstance(cell, list) and cell and all(map(is_cancelled, cell)):
             left_out[row] = "cancelled"
         else:
             outvoted += len(set(map(_opinion, votes))) > 1
@@ -103,7 +114,7 @@ def _votes(annotations: list[Any], path: str, multi_label: bool = False) -> list
         item
         for item in annotations
         if isinstance(item, dict)
-        and not _is_cancelled(item)
+        and not is_cancelled(item)
         and (multi_label or labels_in(reach(item, path)))
     ]
     by_annotator = collections.defaultdict(list)
@@ -112,7 +123,7 @@ def _votes(annotations: list[Any], path: str, multi_label: bool = False) -> list
     return list(by_annotator.values())
 
 
-def _is_cancelled(annotation: Any) -> bool:
+def is_cancelled(annotation: Any) -> bool:
     return bool(reach(annotation, "was_cancelled") or reach(annotation, "skipped"))
 
 

@@ -204,6 +204,11 @@ def _nested_data(table: Table) -> list[str]:
     return [name for name in table.nested if not _is_within(name, {*ANNOTATIONS, *_SUGGESTIONS})]
 
 
+def is_suggestion(name: str) -> bool:
+    """Whether a column or field holds a model's guesses or drafts, and no annotations."""
+    return not _SUGGESTIONS.isdisjoint(name.split(".")) or name.startswith("predicted_")
+
+
 def _is_within(name: str, parents: Set[str]) -> bool:
     return not parents.isdisjoint(name.split(".")[:-1])
 

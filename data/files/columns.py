@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from ...errors import UserError
@@ -11,22 +10,16 @@ from .headers import is_blank
 from .limits import MAX_CELL_CHARACTERS
 from .options import ReadOptions
 from .records import stored_cells
-from .tables import Table, read_table
+from .tables import Table
 
 log = logging.getLogger(__name__)
-
-
-def read_texts(path: Path, options: ReadOptions) -> list[tuple[str, ...]]:
-    """The text, or pair of texts, of each row of a file, exactly as written. Needs no labels."""
-    table = read_table(Path(path), options)
-    return texts_of(table, find_text_columns(table, options))
 
 
 def texts_of(table: Table, names: Sequence[str], note: str = "") -> list[tuple[str, ...]]:
     """Logs which columns it reads. `note` ends that sentence."""
     log.info(f"{table.source}: {len(table)} rows, text in {' and '.join(map(repr, names))}{note}.")
     columns = [
-        [_text(cell, table, name, row) for row, cell in enumerate(table.cells(name))]
+        [read_text(cell, table, name, row) for row, cell in enumerate(table.cells(name))]
         for name in names
     ]
     empty = [row for column in columns for row, text in enumerate(column) if not text.strip()]
@@ -39,7 +32,7 @@ def texts_of(table: Table, names: Sequence[str], note: str = "") -> list[tuple[s
     return list(zip(*columns, strict=True))
 
 
-def _text(cell: Any, table: Table, name: str, row: int) -> str:
+def read_text(cell: Any, table: Table, name: str, row: int) -> str:
     if cell is None or cell != cell:  # NaN is how pandas writes a missing value.
         return ""
     if isinstance(cell, list | dict):
@@ -124,8 +117,11 @@ def _values(table: Table, name: str) -> set[str]:
 
 
 def _asked_for(table: Table, options: ReadOptions, field: str) -> str | None:
-    asked = getattr(options, field)
-    return None if asked is None else _chosen(table, asked, options.flag(field))
+    return asked_for(table, getattr(options, field), options.flag(field))
+
+
+def asked_for(table: Table, asked: str | None, flag: str) -> str | None:
+    return None if asked is None else _chosen(table, asked, flag)
 
 
 def _chosen(table: Table, asked: str, flag: str) -> str:

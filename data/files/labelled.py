@@ -8,16 +8,29 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import UserError
-from ..examples import HIDDEN, MULTI_LABEL, SINGLE_LABEL, Columns, Examples, LabelForm, Schema, Text
-from .candidates import label_candidates, may_have_labels
+from ..entities import types_of
+from ..examples import (
+    HIDDEN,
+    MULTI_LABEL,
+    NO_CLASSES,
+    SINGLE_LABEL,
+    Columns,
+    Examples,
+    LabelForm,
+    Schema,
+    Text,
+)
+from .annotations import VERDICT
+from .candidates import label_candidates, may_have_labels, named_labels
 from .columns import find_text_columns, texts_of
 from .forms import Annotations
-from .label_cells import label_names
+from .label_cells import label_names, labels_in
 from .label_checks import check_classes, check_texts, report_lone_rows
 from .label_columns import LabelColumns, find_label_columns, label_columns_like
 from .label_reading import read_labels
 from .label_sets import indicators, rows_by_label
-from .labels import class_indices, rows_by_class
+from .labels import UNKNOWN, class_indices, class_places, rows_by_class
+from .marked import Marked, plain_rows, read_entities
 from .options import ReadOptions
 from .tables import Table
 from .yes_no import yes_no_columns
@@ -26,10 +39,11 @@ log = logging.getLogger(__name__)
 
 
 class Labelled(NamedTuple):
-    """A table's rows, and how it holds their labels, if it has any."""
+    """A table's rows, and how it holds their labels and their entities, if it has any."""
 
     examples: Examples
     annotations: Annotations | None
+    marked: Marked
 
 
 def label_splits(
@@ -43,27 +57,110 @@ def label_splits(
         tables: By split; "train" must be among them.
         renames: New names for labels, where a source has its own.
     """
-    train = _training_rows(tables["train"], options, renames).examples
-    return {
-        split: train
-        if split == "train"
-        else _rows_like(table, train.schema, split, options, renames)
-        for split, table in tables.items()
-    }
+    marked = read_entities(tables["train"], options)
+    if marked.form:
+        train = _entity_rows(marked, renames).examples
+    else:
+        train = _training_rows(marked, renames).examples
+
+    def like_train(split: str) -> Examples:
+        if marked.form:
+            own = read_entities(tables[split], options, expected=True)
+            return _entity_rows_like(own, train.schema, renames)
+        own = plain_rows(tables[split], options)
+        return _rows_like(own.plain, train.schema, split, own.options, renames)
+
+    return {split: train if split == "train" else like_train(split) for split in tables}
 
 
 def label_table(table: Table, options: ReadOptions) -> Labelled:
     """The rows of one table. If it has nothing but text and ids, they count as one class."""
-    texts = find_text_columns(table, options)
-    if options.label_column or may_have_labels(table, texts):
-        return _training_rows(table, options, {})
-    rows = texts_of(table, texts, ", no labels")
+    marked = read_entities(table, options)
+    if marked.form:
+        return _entity_rows(marked, {})
+    texts = find_text_columns(marked.plain, marked.options)
+    if marked.options.label_column or may_have_labels(marked.plain, texts):
+        return _training_rows(marked, {})
+    return Labelled(_one_class(marked), None, marked)
+
+
+def _one_class(marked: Marked) -> Examples:
+    table, names = marked.plain, find_text_columns(marked.plain, marked.options)
+    rows = texts_of(table, names, ", no labels")
     labels, positions = np.zeros(len(table), np.int32), np.arange(len(table))
-    schema = Schema(("text",), len(texts), columns=Columns(texts, None))
-    return Labelled(Examples(rows, labels, schema, positions, len(table), table.path), None)
+    schema = Schema(NO_CLASSES, len(names), columns=Columns(names, None))
+    return Examples(rows, labels, schema, positions, len(table), table.path)
 
 
-def _training_rows(table: Table, options: ReadOptions, renames: Mapping[str, str]) -> Labelled:
+def _entity_rows(marked: Marked, renames: Mapping[str, str]) -> Labelled:
+    """A row has one intent unless a cell lists several, whatever signs its name may have."""
+    table, options = marked.plain, marked.options
+    if not (columns := _intent_columns(marked)):
+        return Labelled(_with_entities(_one_class(marked), marked), None, marked)
+    if options.multi_label is None:
+        cells = table.cells(columns.names[0])
+        several = bool(columns.names[1:]) or any(labels_in(cell)[1:] for cell in cells)
+        if not columns.yes_no and columns.names[0] in table.columns:
+            options = dataclasses.replace(options, multi_label=several)
+    rows, annotations, _ = _training_rows(marked._replace(options=options), renames)
+    if rows.schema.multi_label and options.training:
+        raise UserError(
+            f"{table.source} has entities and several labels a row, but a tagger learns one intent "
+            f"a row. To learn the labels alone, set {options.label_setting('entities', False)}."
+        )
+    return Labelled(_with_entities(rows, marked), annotations, marked)
+
+
+def _intent_columns(marked: Marked) -> LabelColumns | None:
+    """Beside entities, only a column that is named as labels are is taken for the intents."""
+    table, options = marked.plain, marked.options
+    texts = find_text_columns(table, options)
+    named = [name for name in named_labels(table, texts) if name != VERDICT and table.sample(name)]
+    if not (named or options.label_column or options.multi_label):
+        return None
+    return find_label_columns(table, texts, options)
+
+
+def _entity_rows_like(marked: Marked, schema: Schema, renames: Mapping[str, str]) -> Examples:
+    """The rows of a dev or test split, whose new intents and types follow those of `schema`."""
+    table, options = marked.plain, dataclasses.replace(marked.options, multi_label=False)
+    has_intents = schema.classes != NO_CLASSES
+    if not (has_intents and (columns := _intent_columns(marked._replace(options=options)))):
+        if has_intents and marked.form:
+            log.warning(f"{table.source} has no intents, so only its entities are scored.")
+        return _with_entities(_one_class(marked), marked, schema.entity_types)
+    names = find_text_columns(table, options)
+    texts = texts_of(table, names, _note(columns))
+    read = _read(table, columns, names, options, renames, schema)
+    schema = dataclasses.replace(schema, classes=_with_unknown(read.cells, schema, table, options))
+    rows = _examples(table, texts, read, schema, options)
+    return _with_entities(rows, marked, schema.entity_types)
+
+
+def _with_unknown(
+    names: Sequence[str], schema: Schema, table: Table, options: ReadOptions
+) -> tuple[str, ...]:
+    """The classes of `schema`, and then those of the `names` that are none of them."""
+    places = class_places(names, schema.classes, options, UNKNOWN)
+    unknown = [name for name, place in zip(names, places, strict=True) if place == UNKNOWN]
+    return (*schema.classes, *rows_by_class(unknown, table, options))
+
+
+def _with_entities(rows: Examples, marked: Marked, known: Sequence[str] = ()) -> Examples:
+    """A row that nobody has annotated is unlabelled."""
+    rows = rows.select(np.flatnonzero(~np.isin(rows.positions, marked.left_out)))
+    everyones = marked.entities
+    entities = [everyones[row] for row in rows.positions]
+    rows.labels[[own is None for own in entities]] = HIDDEN
+    types = tuple(dict.fromkeys([*known, *types_of(entities)]))
+    schema = dataclasses.replace(rows.schema, entity_types=types, tokenised=marked.tokenised)
+    return dataclasses.replace(rows, schema=schema, entities=[own or () for own in entities])
+
+
+def _training_rows(marked: Marked, renames: Mapping[str, str]) -> Labelled:
+    table, options = marked.plain, marked.options
+    if marked.form:  # A tagger has something to learn even from a single intent.
+        options = dataclasses.replace(options, training=False)
     text_columns = find_text_columns(table, options)
     columns = find_label_columns(table, text_columns, options)
     used = {table.locate(name)[0] for name in (*text_columns, *columns.names)}
@@ -91,7 +188,7 @@ def _training_rows(table: Table, options: ReadOptions, renames: Mapping[str, str
         hidden_label=options.hidden_label,
         label_form=read.form.layout if read.multi_label or columns.yes_no else None,
     )
-    return Labelled(_examples(table, texts, read, schema, options), read)
+    return Labelled(_examples(table, texts, read, schema, options), read, marked)
 
 
 def _rows_like(

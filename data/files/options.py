@@ -52,6 +52,9 @@ class FileOptions:
             By default the first is "unlabelled", and the second "no_label".
         hidden_label: A label that marks a row as unlabelled, as an empty cell does.
         numeric_classes: Whether numbers that look like scores or ids are classes all the same.
+        entities: With False, the entities that a file marks are left out, and its labels remain.
+        entity_column: The one with the offsets or the tags, or the text if they are marked in it.
+        tag_names: Where tags are numbers, their names in order, with commas between them.
         encoding: Of text files, as Python names it.
         separator: Of text files: one character, or `tab`.
         header: Whether files have a header row.
@@ -67,6 +70,9 @@ class FileOptions:
     empty_labels: Literal["no_label", "unlabelled"] | None = None
     hidden_label: str | None = None
     numeric_classes: bool | None = None
+    entities: bool | None = None
+    entity_column: str | None = None
+    tag_names: str | None = None
     encoding: str | None = None
     separator: str | None = None
     header: bool | None = None
@@ -138,6 +144,15 @@ class ReadOptions(FileOptions):
             return f"--{name}" if value else f"--no-{name}"
         return f"--{name}={shlex.quote(value)}"
 
+    def entity_flag(self, field: str) -> str:
+        """As `flag`, for the fields about entities, whose flags all commands share."""
+        return self.flag(field) if self.from_python else f"--{field.replace('_', '-')}"
+
+    @property
+    def tags(self) -> list[str]:
+        """The name of each tag number."""
+        return [name.strip() for name in self.tag_names.split(",")] if self.tag_names else []
+
     def which_task(self, doubt: str) -> UserError:
         return UserError(
             f"{doubt} If a row can have several labels, set "
@@ -152,10 +167,10 @@ class ReadOptions(FileOptions):
     def is_asked_for(self, cell: object) -> bool:
         """Whether the user has chosen a column by this name."""
         listed = (self.label_column or "").split(",")
-        asked = (self.text_column, self.pair_column, self.label_column, *listed)
+        asked = (self.text_column, self.pair_column, self.label_column, self.entity_column, *listed)
         return any(folded(cell) == folded(name) for name in asked if name and not name.isdigit())
 
     def is_column_name(self, cell: object) -> bool:
         name = folded(cell)
         usual = name in TEXT_NAMES or name in LABEL_NAMES or any(name in p for p in PAIR_NAMES)
-        return usual or self.is_asked_for(cell)
+        return usual or name in ("tokens", "ner_tags") or self.is_asked_for(cell)

@@ -1,4 +1,4 @@
-"""One reader for CSV, TSV, JSONL, Parquet, xlsx and fastText files, compressed or not."""
+"""One reader for CSV, TSV, JSONL, Parquet, xlsx, fastText, CoNLL and Rasa, compressed or not."""
 
 import collections
 import dataclasses
@@ -12,6 +12,7 @@ from typing import Any
 
 from ...errors import UserError
 from ...progress import waiting
+from . import conll, rasa
 from .delimited import is_plain_text, split_rows, unescaped
 from .fasttext import has_label_cells, is_fasttext, read_fasttext
 from .headers import is_blank, name_columns
@@ -24,7 +25,8 @@ from .xlsx import read_sheet
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = (".tsv", ".csv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx", ".tab", ".txt")
+_TABLES = (".tsv", ".csv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx", ".tab", ".txt")
+SUFFIXES = (*_TABLES, *conll.SUFFIXES, *rasa.SUFFIXES)
 
 _SAMPLE_ROWS = 1000
 _MOST_FIELDS = 1000
@@ -41,6 +43,7 @@ class Table:
         path: The source, where it is a local file.
         first_row: The number of the first row in messages. Python's lists count from 0.
         origins: In an augmented file, what tells two rows of the same text apart.
+        layout: What a CoNLL or Rasa file has beside its rows.
     """
 
     source: str
@@ -49,6 +52,7 @@ class Table:
     path: Path | None = None
     first_row: int = 1
     origins: Sequence[str] | None = None
+    layout: conll.ConllLayout | rasa.RasaLayout | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -177,6 +181,13 @@ def _read(path: Path, options: ReadOptions) -> Table:
     del content
     if suffix in (".jsonl", ".ndjson", ".json") or (suffix not in SUFFIXES and text[:2] == '{"'):
         return Table(str(path), *read_json(text, path, options), path)
+    if suffix in rasa.SUFFIXES:
+        columns, lines, blocks = rasa.read_rasa(text, path)
+        return Table(str(path), columns, lines, path, layout=blocks)
+    if suffix in conll.SUFFIXES or conll.is_conll(text, options):
+        log.info("%s is read as CoNLL.", path)
+        columns, lines, layout = conll.read_conll(text, path)
+        return Table(str(path), columns, lines, path, layout=layout)
     if is_fasttext(text, options):
         log.info("%s is read as fastText's lines.", path)
         return Table(str(path), *read_fasttext(text), path)

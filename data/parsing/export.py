@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ...storage import replacing
-from ..files.columns import read_texts
+from ..files.marked import read_texts
 from ..files.options import ReadOptions
 from ..files.writing import Output, write_json_lines
 from .backends import ParserConfig, parse_rows

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from textgraft.data.files.columns import read_texts
+from textgraft.data.files.marked import read_texts
 from textgraft.data.files.options import ReadOptions
 from textgraft.data.splits import DataConfig, load_splits
 from textgraft.errors import UserError

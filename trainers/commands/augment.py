@@ -65,7 +65,9 @@ class Export:
                 "it; or if this is augmented data, start from the original."
             )
         self.table = table
-        examples, self.annotations = label_table(table, request.read)
+        examples, self.annotations, self.marked = label_table(table, request.read)
+        if self.marked.plain is not table:
+            raise UserError(f"{table.source} marks entities, which augment does not write yet.")
         self.examples = examples.described(describe_classes(examples, table, None))
         assert examples.schema.columns is not None
         self.text_columns = examples.schema.columns.texts

@@ -131,6 +131,7 @@ def _schema(record: Mapping[str, Any], folder: Path) -> Schema:
         labels=tuple(record["labels"]),
         thresholds=tuple(record.get("thresholds", ())),
         label_form=form,
+        tokenised=record.get("tokenised", False),
     )
 
 

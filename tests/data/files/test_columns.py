@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from textgraft.data.files.columns import find_label_column, find_text_columns, read_texts
+from textgraft.data.files.columns import find_label_column, find_text_columns
+from textgraft.data.files.marked import read_texts
 from textgraft.data.files.options import ReadOptions
 from textgraft.data.files.tables import Table
 from textgraft.errors import UserError

@@ -108,7 +108,7 @@ def sets_of(rows):
 def test_each_form_is_read_and_written(name):
     form = (FORMS | AMBIGUOUS)[name]
     table, options = table_in(form), ReadOptions(multi_label=name in AMBIGUOUS or None)
-    rows, annotations = label_table(table, options)
+    rows, annotations, _ = label_table(table, options)
     assert (rows.classes, rows.texts) == (CLASSES, [(text,) for text in ROWS])
     assert sets_of(rows) == [*ROWS.values()]
     written = annotations.form.write(table.record(0), ["refund", "shipping"])
@@ -195,9 +195,7 @@ def test_empty_cells_are_counted_and_the_flag_is_named(caplog):
     ("cells", "options", "message"),
     [
         ([["a"], ["a", "b"]], {"multi_label": False}, "row 2 has several labels"),
-        ([[[0, 4, "ORG"]]], {}, "row 1: .* marks parts of the text"),
-        ([[{"start": 0, "end": 4, "label": "ORG"}]], {}, "marks parts of the text"),
-        ([["O", "B-PER"]], {}, "marks parts of the text"),
+        ([[{"start": 0, "end": 4}]], {}, "row 1: .* marks parts of the text"),
         ([["a", "a", "b"], ["b", "b", "b"]], {}, "may be votes"),
     ],
 )

@@ -1,0 +1,214 @@
+"""Takes a table's entities, in whatever form, apart from its plain texts and its labels."""
+
+import dataclasses
+import logging
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from ...errors import UserError
+from ..entities import Entities
+from .annotations import set_aside
+from .columns import asked_for, find_text_columns, read_text, texts_of
+from .entity_columns import (
+    Dependants,
+    EntityColumn,
+    find_dependants,
+    find_entity_column,
+    has_marks,
+    marks_entities,
+    token_column,
+)
+from .forms import Record
+from .markup import read_markup
+from .nested import replaced
+from .options import ReadOptions
+from .schemes import words_to_tag
+from .span_forms import Inline, Results, SpanLists, without_spans
+from .spans import items_in
+from .tables import Table, read_table
+from .tag_forms import TagLists, like_cells, read_tokens
+
+log = logging.getLogger(__name__)
+
+
+class EntityForm(Protocol):
+    """Where and how a table holds entities. `corrected` rows have to be written anew."""
+
+    table: Table
+    text_column: str
+
+    @property
+    def entities(self) -> Sequence[Entities | None]: ...
+
+    @property
+    def corrected(self) -> Collection[int]: ...
+
+    def write(self, record: Record, row: int, text: str, entities: Entities) -> Record: ...
+
+
+class Marked(NamedTuple):
+    """A table's rows, and the entities that they mark.
+
+    Attributes:
+        plain: The same rows with each text as a plain string, and without their entities.
+        options: How to read that table.
+        tokenised: Whether the rows came as tokens.
+        form: None if the table marks no entities, or the user has turned them off.
+        left_out: The rows that annotators rejected or disputed.
+    """
+
+    plain: Table
+    options: ReadOptions
+    tokenised: bool = False
+    form: EntityForm | None = None
+    dependants: Dependants = Dependants()
+    left_out: Sequence[int] = ()
+
+    @property
+    def entities(self) -> Sequence[Entities | None]:
+        """Each row's, or None if it is not annotated."""
+        return self.form.entities if self.form else [None] * len(self.plain)
+
+    def write(self, record: Record, row: int, text: str, entities: Entities) -> Record:
+        """The record of `row` with another text and its entities, and nothing that is stale."""
+        assert self.form
+        table, record = self.form.table, self.form.write(record, row, text, entities)
+        words = words_to_tag(text, entities, self.tokenised)
+        if "text" in record and table.locate(self.form.text_column)[0] != "text" and self.tokenised:
+            record["text"] = text
+        for name in self.dependants.tokens:
+            tokens: list[Any] = [text[start:end] for start, end in words]
+            if isinstance(items_in(table.sample(name)[0])[0], dict):  # As Prodigy has them.
+                tokens = [
+                    {"text": text[a:b], "start": a, "end": b, "id": i, "ws": text[b : b + 1] == " "}
+                    for i, (a, b) in enumerate(words)
+                ]
+            record[name] = like_cells(tokens, table, name)
+        for name in self.dependants.per_token:
+            record[name] = like_cells([None] * len(words), table, name)
+        return record | {n: without_spans(record[n]) for n in self.dependants.spans if n in record}
+
+
+def read_entities(table: Table, options: ReadOptions, *, expected: bool = False) -> Marked:
+    """Works on any table. With `expected`, even a single mark inside a text is an entity."""
+    column, tokens = find_entity_column(table, options), token_column(table, options)
+    if column is None and tokens and (options.text_column or not table.find("text")):
+        plain = _with_texts(table, tokens, read_tokens(table, tokens)[0], listed=True)
+        return Marked(plain, _settled(table, plain, options, "text"), tokenised=True)
+    if column is None and has_marks(table):
+        text, *pair = find_text_columns(table, options)
+        if not pair and marks_entities(table, text, options, expected):
+            column = EntityColumn(text, "inline")
+    if column is None:
+        return Marked(table, options)
+
+    listed = tokens is not None and column.kind == "tags"
+    text = tokens if tokens and listed else _text_column(table, column, options)
+    dependants = find_dependants(table, text, column.name)
+    texts, form = _read(table, text, column, options)
+    plain = _with_texts(_without(table, column, dependants), text, texts, listed)
+    options = _settled(table, plain, options, "text" if listed else text)
+    if form is None or not (expected or any(form.entities)):
+        if form and not listed:  # Nothing in it can go stale.
+            return Marked(table, options, column.kind == "tags")
+        return Marked(plain, options, column.kind == "tags")
+    count = sum(len(own or ()) for own in form.entities)
+    log.info(f"{table.source}: {count} entities in {column.name!r}.")
+    opinions = [None if own is None else f"entities {own}" for own in form.entities]
+    left_out = set_aside(plain, opinions, {}, [options.text_column or text])
+    return Marked(plain, options, column.kind == "tags", form, dependants, left_out)
+
+
+def plain_rows(table: Table, options: ReadOptions) -> Marked:
+    """For whatever has no use for entities, and so need not mind if they are faulty."""
+    return read_entities(table, dataclasses.replace(options, entities=False))
+
+
+def read_texts(path: Path, options: ReadOptions) -> list[tuple[str, ...]]:
+    """The plain text, or pair of texts, of each row of a file. Needs no labels."""
+    marked = plain_rows(read_table(Path(path), options), options)
+    return texts_of(marked.plain, find_text_columns(marked.plain, marked.options))
+
+
+def _text_column(table: Table, column: EntityColumn, options: ReadOptions) -> str:
+    if column.kind == "inline":
+        return column.name
+    asked = {
+        field: asked_for(table, getattr(options, field), options.flag(field))
+        for field in ("text_column", "pair_column")
+    }
+    others = {
+        name: cells
+        for name, cells in table.columns.items()
+        if name != column.name or column.kind == "results"
+    }
+    text, *pair = find_text_columns(
+        dataclasses.replace(table, columns=others),
+        dataclasses.replace(
+            options,
+            label_column=None,
+            text_column=asked["text_column"],
+            pair_column=asked["pair_column"],
+        ),
+    )
+    if pair and not (options.pair_column and options.entities is False):
+        raise UserError(
+            f"{table.source} has pairs of texts, and entities in {column.name!r}, which can be "
+            f"those of only one text. Name it with {options.flag('text_column')}. To read the "
+            f"pairs, name both columns and set {options.label_setting('entities', False)}."
+        )
+    return text
+
+
+def _read(
+    table: Table, text: str, column: EntityColumn, options: ReadOptions
+) -> tuple[Sequence[str], EntityForm | None]:
+    """The plain texts, and unless entities are turned off, their form."""
+    wanted = options.entities is not False
+    if not wanted:
+        log.info(f"{table.source}: the entities in {column.name!r} are left out.")
+    if column.kind == "tags":
+        form = TagLists(table, text, column.name, options) if wanted else None
+        return form.texts if form else read_tokens(table, text)[0], form
+    texts = [read_text(cell, table, text, row) for row, cell in enumerate(table.cells(text))]
+    if column.kind == "inline":
+        plain = [read_markup(own, table.where(row))[0] for row, own in enumerate(texts)]
+        return plain, Inline(table, text, texts) if wanted else None
+    kind = Results if column.kind == "results" else SpanLists
+    return texts, kind(table, text, column.name, texts) if wanted else None
+
+
+def _without(table: Table, column: EntityColumn, dependants: Dependants) -> Table:
+    """The table without all that describes its texts piece by piece."""
+    holder, path = table.locate(column.name)
+    gone = {*dependants.tokens, *dependants.per_token}
+    columns = {name: cells for name, cells in table.columns.items() if name not in gone}
+    for name in [*dependants.spans, *([holder] if column.kind == "results" else [])]:
+        columns[name] = [without_spans(cell) for cell in columns[name]]
+    if column.kind in ("spans", "tags") and path:
+        columns[holder] = [replaced(cell, path, None) for cell in columns[holder]]
+    elif column.kind in ("spans", "tags"):
+        del columns[holder]
+    return dataclasses.replace(table, columns=columns)
+
+
+def _with_texts(table: Table, name: str, texts: Sequence[str], listed: bool) -> Table:
+    """A column of tokens gives way to one that is named text."""
+    column, path = table.locate(name)
+    if listed:
+        others = {own: cells for own, cells in table.columns.items() if own not in (name, "text")}
+        return dataclasses.replace(table, columns={"text": texts, **others})
+    pairs = zip(table.columns[column], texts, strict=True)
+    cells = [replaced(cell, path, text) for cell, text in pairs]
+    return dataclasses.replace(table, columns={**table.columns, column: cells})
+
+
+def _settled(table: Table, plain: Table, options: ReadOptions, text: str) -> ReadOptions:
+    """The options by name, since the plain table's columns have other numbers."""
+    label = options.label_column
+    if label and (label.isdecimal() or table.find(label)):
+        label = asked_for(table, label, options.flag("label_column"))
+        label = label if label and plain.find(label) else None
+    pair = asked_for(table, options.pair_column, options.flag("pair_column"))
+    return dataclasses.replace(options, text_column=text, pair_column=pair, label_column=label)
