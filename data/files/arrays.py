@@ -4,24 +4,26 @@ import collections
 import dataclasses
 import itertools
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from ...errors import UserError
 from ..corpus import as_rows
-from ..examples import HIDDEN, Columns, Examples, Schema, Text
+from ..examples import HIDDEN, MULTI_LABEL, Columns, Examples, LabelForm, Schema, Text
 from .frames import label_list
 from .label_names import as_sentence
+from .label_sets import clean_label_sets, find_label_sets
 from .labels import UNKNOWN, clean_labels, find_classes
 from .options import ReadOptions
 from .tables import Table
 
 log = logging.getLogger(__name__)
 
-_ONE_LABEL = "Give one label a row: all strings, or all numbers."
+_LISTS = list | tuple | set | frozenset
+_ONE_KIND = "Give labels that are all strings, or all numbers."
 
 
 def labelled_rows(
@@ -30,36 +32,92 @@ def labelled_rows(
     """The classes are in the order of the labels that they stand for, as scikit-learn has them."""
     if labels is None:
         raise UserError("A classifier requires y to be passed, but the target y is None.")
-    rows, cells = text_rows(texts), label_list(labels)
-    if len(rows) != len(cells):
-        raise UserError(f"There are {len(rows)} texts, but {len(cells)} labels.")
-    names, numbers = clean_labels(cells, options)
-    weights, known = read_weights(sample_weight, len(rows)), numbers != HIDDEN
-    values, order = np.unique(_usual_values(cells, numbers), return_index=True)
+    rows = text_rows(texts)
+    numbers, schema = _read_labels(labels, options)
+    if len(rows) != len(numbers):
+        raise UserError(f"There are {len(rows)} texts, but {len(numbers)} labels.")
+    schema = dataclasses.replace(
+        schema,
+        texts=len(rows[0]),
+        columns=_columns(texts, labels),
+        hidden_label=options.hidden_label,
+    )
+    examples = Examples(rows, numbers, schema, np.arange(len(rows)), len(rows))
+    weights, known = read_weights(sample_weight, len(rows)), examples.labelled
     pool = list(itertools.compress(rows, ~known & (weights > 0)))
     pool += [] if unlabelled is None else text_rows(unlabelled)
     if pool and len(pool[-1]) != len(rows[0]):
         raise UserError("Either the labelled and the unlabelled rows are both pairs, or neither.")
-    schema = Schema(
-        classes=tuple(names[number] for number in order),
-        texts=len(rows[0]),
-        columns=_columns(texts, labels),
-        hidden_label=options.hidden_label,
-        labels=tuple(values.tolist()),
-    )
-    examples = Examples(
-        texts=list(itertools.compress(rows, known)),
-        labels=np.argsort(order)[numbers[known]],
-        schema=schema,
-        positions=np.flatnonzero(known),
-        source_rows=len(rows),
-        unlabelled=pool,
-    )
+    examples = dataclasses.replace(examples, unlabelled=pool).select(np.flatnonzero(known))
     return _weighted(examples, weights[known])
+
+
+def true_labels(labels: Any, schema: Schema, options: ReadOptions) -> np.ndarray:
+    """Labels to score against, as `Examples.labels` has them. Unknown ones are never predicted."""
+    if not schema.multi_label:
+        return np.array(places_of(label_list(labels), schema.classes, options))
+    if (matrix := _indicator_matrix(labels)) is None:
+        return find_label_sets(label_list(labels), schema.classes, options).indices
+    if hasattr(labels, "columns") and {*schema.classes} == {*map(str, labels.columns)}:
+        return matrix[:, [[*map(str, labels.columns)].index(name) for name in schema.classes]]
+    if matrix.shape[1] != len(schema.classes):
+        raise UserError(f"y has {matrix.shape[1]} columns, and the model {len(schema.classes)}.")
+    return matrix
+
+
+def _read_labels(labels: Any, options: ReadOptions) -> tuple[np.ndarray, Schema]:
+    """From a label for each row, a list of labels for each, or an indicator matrix."""
+    if (matrix := _indicator_matrix(labels)) is not None:
+        values = tuple(getattr(labels, "columns", range(matrix.shape[1])))
+        classes = tuple(map(str, values))
+        form = LabelForm(classes, marks=(0, 1))
+        return matrix, Schema(classes, task_name=MULTI_LABEL, labels=values, label_form=form)
+    cells = label_list(labels)
+    if not any(isinstance(cell, _LISTS) for cell in cells):
+        names, numbers = clean_labels(cells, options)
+        usual, order = np.unique(_usual_values(cells, numbers), return_index=True)
+        classes = tuple(names[number] for number in order)
+        numbers = np.where(numbers == HIDDEN, HIDDEN, np.argsort(order)[numbers])
+        return numbers, Schema(classes, labels=tuple(usual.tolist()))
+    names, matrix = clean_label_sets(cells, options)
+    each = label_list(
+        label for cell in cells for label in (cell if isinstance(cell, _LISTS) else [cell])
+    )
+    places = np.array(places_of(each, names, options))
+    usual, order = np.unique(_usual_values(each, places), return_index=True)
+    classes = tuple(names[number] for number in order)
+    return matrix[:, order], Schema(classes, task_name=MULTI_LABEL, labels=tuple(usual.tolist()))
+
+
+def _indicator_matrix(labels: Any) -> Int[np.ndarray, "row class"] | None:
+    """None if the labels are of another form. A row of NaN or of -1 is unlabelled."""
+    cells = labels.toarray() if hasattr(labels, "toarray") else labels
+    is_table = len(getattr(cells, "shape", ())) == 2
+    if not is_table:
+        cells = label_list(labels) if isinstance(labels, Collection) else []
+        if not all(isinstance(cell, list | tuple) for cell in cells):
+            return None
+    try:
+        matrix = np.array(cells)
+        matrix = None if matrix.dtype.kind in "US" else matrix.astype(np.float32)
+    except (TypeError, ValueError):  # Its rows differ in length, or hold names.
+        matrix = None
+    if matrix is not None and matrix.ndim == 2 and matrix.shape[1] > 1:
+        unlabelled = np.all(np.isnan(matrix) | (matrix == HIDDEN), axis=1, keepdims=True)
+        if np.all((matrix == 0) | (matrix == 1) | unlabelled):
+            return np.where(unlabelled, HIDDEN, matrix).astype(np.int8)
+    if is_table:
+        raise UserError(
+            "A y with several columns must hold 0 or 1 for each row and label, or NaN throughout "
+            "an unlabelled row. Otherwise give a label, or a list of labels, for each row."
+        )
+    return None
 
 
 def with_class_weights(rows: Examples, weights: Mapping[Any, float]) -> Examples:
     """Multiplies each row's weight by that of its label, which is 1 if it is not given."""
+    if rows.schema.multi_label:
+        raise UserError("class_weights is for one label a row. With several, use sample_weight.")
     places = places_of(label_list(list(weights)), rows.classes, ReadOptions())
     strange = [label for label, place in zip(weights, places, strict=True) if place < 0]
     # As in scikit-learn, this is no mistake if all classes are named: a fold may lack a rare one.
@@ -108,7 +166,7 @@ def read_weights(weights: Any, count: int) -> Float[np.ndarray, " row"]:
 
 def _weighted(rows: Examples, weights: Float[np.ndarray, " row"]) -> Examples:
     kept = np.flatnonzero(weights)
-    if len(np.unique(rows.labels[kept])) < 2:
+    if np.count_nonzero(rows.select(kept).sizes) < 2:
         raise UserError("Training needs rows of two or more classes whose weights are above zero.")
     counted = None if np.all(weights[kept] == 1) else weights
     return dataclasses.replace(rows, sample_weight=counted).select(kept)
@@ -118,13 +176,13 @@ def _usual_values(cells: list[Any], numbers: np.ndarray) -> list[Any]:
     """Each class as it was most often given, so that `predict` returns the caller's own labels."""
     counts = [collections.Counter[Any]() for _ in range(numbers.max() + 1)]
     for cell, number in zip(cells, numbers.tolist(), strict=True):
-        if number != HIDDEN:
+        if number >= 0:
             if not np.isscalar(cell):
-                raise UserError(_ONE_LABEL)
+                raise UserError(_ONE_KIND)
             counts[number][cell] += 1
     values = [max(own, key=lambda cell: (own[cell], -len(str(cell)))) for own in counts]
     if len({isinstance(value, str) for value in values}) > 1:
-        raise UserError(_ONE_LABEL)
+        raise UserError(_ONE_KIND)
     return values
 
 

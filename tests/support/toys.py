@@ -166,3 +166,25 @@ def write_reviews(path, rows, seed=0):
         lines.append(f"{' '.join(words)}\t{label}")
     path.write_text("\n".join(lines) + "\n")
     return path
+
+
+TAGS = ("cast", "film", "plot")
+
+
+def tagged_rows(count, seed=0):
+    """Texts, and for each the list of those of `TAGS` that it mentions, which may be empty."""
+    rng, texts, labels = random.Random(seed), [], []
+    while len(texts) < count:
+        tags = [tag for tag in TAGS if rng.random() < 0.4]
+        words = [*tags, *tags, *rng.choices(["the", "was", "very", "good", "bad"], k=4)]
+        rng.shuffle(words)
+        if (text := " ".join(words)) not in texts:
+            texts.append(text)
+            labels.append(tags)
+    return texts, labels
+
+
+def write_tagged(path, count, seed=0):
+    rows = zip(*tagged_rows(count, seed), strict=True)
+    path.write_text("".join(json.dumps({"text": t, "labels": own}) + "\n" for t, own in rows))
+    return path

@@ -17,29 +17,26 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.metrics import accuracy_score
-from sklearn.utils import Tags, TransformerTags
+from sklearn.utils import ClassifierTags, Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from ...augment import registry
 from ...augment.registry import AnyMethod
-from ...configs.learners import CONTRASTIVE
 from ...configs.overrides import override
 from ...configs.schema import Config
 from ...data.examples import HIDDEN, Examples, Text
 from ...data.files.arrays import (
     labelled_rows,
-    places_of,
     read_weights,
     text_rows,
+    true_labels,
     with_class_weights,
     with_label_names,
 )
-from ...data.files.frames import label_list
 from ...data.files.options import ReadOptions
 from ...data.splits import Splits
 from ...errors import Damaged, UserError
-from ...models.tasks import Logits
+from ...models.tasks import Logits, widened
 from ..defaults import (
     Settings,
     about_data,
@@ -55,7 +52,7 @@ from ..learners.saved_model import SavedModel, copy_model, find_model, open_mode
 from ..loop.state import Store
 from ..workdir import gcs, migrations, records
 from .results import QUOTING_ROWS, train_and_score
-from .terminal import terminal_report
+from .terminal import main_metric, terminal_report
 
 log = logging.getLogger(__name__)
 
@@ -65,13 +62,17 @@ class TextClassifier(
 ):
     """What `launch.py train` trains, as a scikit-learn estimator.
 
-    `X` is a list, an array or a Series of strings; or for pairs, rows of two strings.
+    `X` is a list, an array or a Series of strings; or for pairs, rows of two strings. `y` has
+    a label for each row. For several labels a row, it has a list of labels for each, or is an
+    indicator matrix, whose columns a DataFrame can name.
 
     Args:
         model: A pretrained encoder, by hub name or folder. The default is all-mpnet-base-v2, or a
             multilingual encoder for text that is not English.
-        learner: "contrastive", "frozen" or "finetune".
-        method: An augmentation from `launch.py list`, several joined by "+", or your own.
+        learner: "contrastive" (the default), "frozen" or "finetune". For several labels a row,
+            "sigmoid" takes the place of the first.
+        method: An augmentation from `launch.py list`, several joined by "+", or your own. The
+            default is "none", or for several labels a row "concat".
         student: A small encoder, "cnn" or "lstm". The classifier is then distilled into it.
         label_names: A name or description for some labels, where their own says too little.
         class_weights: True or "balanced" lets every class count equally. A mapping from label to
@@ -86,8 +87,8 @@ class TextClassifier(
     def __init__(
         self,
         model: str | None = None,
-        learner: str = CONTRASTIVE,
-        method: AnyMethod = "none",
+        learner: str | None = None,
+        method: AnyMethod | None = None,
         *,
         student: str | None = None,
         label_names: Mapping[Any, str] | None = None,
@@ -103,11 +104,12 @@ class TextClassifier(
     def fit(self, X: Any, y: Any, unlabelled: Any = None, sample_weight: Any = None) -> Self:
         """A row whose label is None, NaN or empty counts among the `unlabelled` texts.
 
-        A row counts as many times as its `sample_weight` says. With 0 it is left out.
+        An empty list is no such row: it says that none of several labels applies. A row counts as
+        many times as its `sample_weight` says. With 0 it is left out.
         """
         if getattr(y, "shape", ())[1:] == (1,):
             y = column_or_1d(y, warn=True)
-        with registry.naming(self.method) as method:
+        with registry.naming(self.method or "") as method:
             given = self._given(method, has_unlabelled=unlabelled is not None)
             return self._fit(
                 labelled_rows(X, y, unlabelled, sample_weight, _read_options(given)), given
@@ -128,7 +130,7 @@ class TextClassifier(
         workdir = Path(folder.name)
         results = train_and_score(Splits(rows, None, None), check(config, rows), workdir, Store())
         shutil.rmtree(workdir / "teacher", ignore_errors=True)
-        if config.validation.folds and "accuracy" not in results["dev"]:
+        if config.validation.folds and not main_metric(results["dev"]):
             log.warning("There are too few rows to hold any out, so the model is not calibrated.")
         self._open(folder)
         self.results_ = json.loads(json.dumps(results | {"config": dataclasses.asdict(config)}))
@@ -140,12 +142,25 @@ class TextClassifier(
         return terminal_report(self.results_)
 
     def predict_proba(self, X: Any) -> Float[np.ndarray, "row class"]:
-        """A text that is blank gets the same probability for every class."""
+        """A text that is blank gets the same probability for every class; among several, 0."""
         return self._model.schema.task.probabilities(self._logits(X))
 
-    def predict(self, X: Any) -> np.ndarray:
-        guesses = self._model.schema.task.decide(self._logits(X))
-        return self.classes_[guesses]
+    def predict(self, X: Any) -> Any:
+        """An array of labels. For several a row, lists of them or a matrix, as `y` had them."""
+        schema = self._model.schema
+        guesses = schema.task.decide(self._logits(X))
+        if not schema.multi_label:
+            return self.classes_[guesses]
+        if schema.label_form and schema.label_form.marks:
+            return guesses.astype(int)
+        return [self.classes_[own].tolist() for own in guesses]
+
+    @property
+    def thresholds_(self) -> Float[np.ndarray, " class"]:
+        """For several labels a row, the probability from which each of `classes_` is predicted."""
+        if not (schema := self._model.schema).multi_label:
+            raise AttributeError("Only a model of several labels a row has thresholds.")
+        return np.array(schema.thresholds or [0.5] * len(schema.classes))
 
     def transform(self, X: Any) -> Float[np.ndarray, "row hidden"]:
         """The vectors that the classifier's last layer reads."""
@@ -156,17 +171,23 @@ class TextClassifier(
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label.
 
-        A run that was trained on a file has "1" for a label, and 1 matches it.
+        As in scikit-learn, a row with several labels is right only if all of them are. For their
+        F1, use a scorer such as "f1_micro". A run that was trained on a file has "1" for a label,
+        and 1 matches it.
         """
         schema, options = self._model.schema, _read_options(self.settings or {})
         guesses = schema.task.decide(self._logits(X))
-        truth = np.array(places_of(label_list(y), schema.classes, options))
+        truth = true_labels(y, schema, options)
         if len(truth) != len(guesses):
             raise UserError(f"There are {len(guesses)} texts, but {len(truth)} labels.")
         if np.all(truth == HIDDEN):
             raise UserError("No row has a label, so there is nothing to score.")
-        weights = (truth != HIDDEN) * read_weights(sample_weight, len(truth))
-        return float(accuracy_score(truth, guesses, sample_weight=weights))
+        if schema.multi_label:
+            right = np.all(truth == widened(guesses, truth.shape[1]), axis=1)
+            known = truth[:, 0] != HIDDEN
+        else:
+            right, known = truth == guesses, truth != HIDDEN
+        return float(np.average(right, weights=known * read_weights(sample_weight, len(truth))))
 
     def save(self, path: str | Path) -> None:
         """Writes a model folder, which `load` and `launch.py predict` open.
@@ -204,14 +225,12 @@ class TextClassifier(
                 f"{weights!r}."
             )
         given: dict[str, object] = {
-            "learner": self.learner,
-            "augment.method": method,
             "seed": self.seed,
             "class_weights": bool(weights) and not isinstance(weights, Mapping),
             "validation.report": True,
         }
-        if self.model:
-            given["model.name"] = self.model
+        chosen = {"model.name": self.model, "learner": self.learner, "augment.method": method}
+        given |= {key: value for key, value in chosen.items() if value}
         if self.label_names:
             given["data.use_label_names"] = True
         if has_unlabelled:
@@ -246,7 +265,8 @@ class TextClassifier(
         if not (rows := self._rows(X)):
             return np.zeros((0, len(self.classes_)))
         logits = self._model.logits(rows).astype(float)
-        logits[[not "".join(row).strip() for row in rows]] = 0
+        neutral = -np.inf if self._model.schema.multi_label else 0
+        logits[[not "".join(row).strip() for row in rows]] = neutral
         return logits
 
     def __getstate__(self) -> dict[str, Any]:
@@ -275,6 +295,7 @@ class TextClassifier(
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.classifier_tags = ClassifierTags(multi_label=True)
         tags.transformer_tags = TransformerTags(preserves_dtype=[])
         return tags
 

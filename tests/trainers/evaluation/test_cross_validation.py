@@ -87,11 +87,13 @@ def test_rows_that_are_all_right_make_it_about_as_sure_as_their_number_warrants(
 
 def test_no_row_is_scored_with_a_temperature_that_it_helped_to_fit():
     logits, labels = np.tile([2.0, 0], (10, 1)), [0] * 10
-    before = cross_calibrated(logits, examples("x" * 10, labels, ("a", "b")))
+
+    def scaled():
+        return cross_calibrated(HeldOut(examples("x" * 10, labels, ("a", "b")), logits)).logits
+
+    before = scaled()
     labels[3] = 1
-    changed = (cross_calibrated(logits, examples("x" * 10, labels, ("a", "b"))) != before).any(
-        axis=1
-    )
+    changed = (scaled() != before).any(axis=1)
     assert np.flatnonzero(~changed).tolist() == [3]
 
 

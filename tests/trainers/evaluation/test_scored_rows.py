@@ -100,7 +100,7 @@ def test_to_stop_early_half_of_the_dev_rows_choose_and_the_others_are_scored(run
 
 @pytest.mark.parametrize("way", ["test file", "estimator", "config"])
 def test_every_way_to_train_calibrates(run, toy_model, toy_reviews, monkeypatch, tmp_path, way):
-    monkeypatch.setattr("textgraft.trainers.fit.fit_temperature", lambda *_: 1e6)
+    monkeypatch.setattr("textgraft.trainers.evaluation.calibration.fit_temperature", lambda *_: 1e6)
     train, quick = toy_reviews / "train.tsv", {"train.steps": 2, "train.batch_size": 16}
     flags = [f"--config.{key}={value}" for key, value in quick.items()]
     if way == "estimator":

@@ -3,7 +3,7 @@ import pytest
 
 import textgraft
 from textgraft import configs
-from textgraft.trainers.learners.label_names import trusted
+from textgraft.trainers.learners.label_names import trusted, trusted_among_several
 from textgraft.trainers.learners.logistic import regress
 
 CLASSES = np.arange(5)
@@ -66,3 +66,14 @@ def test_only_true_names_change_the_classifier(toy_model, toy_reviews, tmp_path,
     named, plain = train(True), train(False)
     assert named["train"].get("label_names") == used
     assert (named["history"] == plain["history"]) == (not used)
+
+
+def test_among_several_labels_names_are_judged_by_their_own_rows():
+    rng = np.random.default_rng(0)
+    names, labels = rng.normal(size=(12, 64)), (rng.random((60, 12)) < 0.15).astype(np.int8)
+    labels[:, 11] = 0  # No row can test this name.
+    rows, classes = labels @ names + rng.normal(size=(60, 64)), np.arange(12)
+    assert trusted_among_several(names, classes, rows, labels).all()
+    swapped = trusted_among_several(names[[1, 0, *range(2, 12)]], classes, rows, labels)
+    assert swapped.tolist() == [False, False, *[True] * 10]
+    assert not trusted_among_several(np.roll(names, 1, axis=0), classes, rows, labels).any()

@@ -2,6 +2,8 @@ import jax
 import numpy as np
 import optax
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 
 from textgraft.trainers.learners.logistic import regress
 
@@ -25,3 +27,11 @@ def test_the_gradient_of_the_stated_loss_vanishes_at_the_result(c):
 def test_a_class_with_no_rows_is_never_guessed():
     found = regress(np.eye(2), np.eye(3)[:2], np.ones(2), 10)
     assert np.isfinite(found.bias).all() and found(np.eye(2)).argmax(axis=1).tolist() == [0, 1]
+
+
+def test_with_several_labels_it_is_scikit_learns_one_vs_rest():
+    rng = np.random.default_rng(0)
+    vectors, labels = rng.normal(3, 1, (30, 5)), rng.integers(2, size=(30, 3))
+    found = regress(vectors, labels, np.ones(30), 10, multi_label=True)
+    theirs = OneVsRestClassifier(LogisticRegression(C=10, tol=1e-8)).fit(vectors, labels)
+    np.testing.assert_allclose(found(vectors), theirs.decision_function(vectors), atol=1e-3)
