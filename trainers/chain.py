@@ -74,6 +74,9 @@ class Chain:
         self.tokenizer = self._classifiers_tokenizer(calls)
         early = [place + 1 for place, call in enumerate(calls) if self._must_run_offline(call)]
         cut = max(early, default=0)
+        if rows.schema.multi_label and any(call.method.soft for call in calls[:cut]):
+            # A graft's copies have no labels to be stored with until its teacher has read them.
+            cut = max([cut, *(place + 1 for place, c in enumerate(calls) if c.replaces_labels)])
         self.offline, self.online = calls[:cut], calls[cut:]
 
         self._check_settings()

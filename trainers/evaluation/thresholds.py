@@ -7,7 +7,7 @@ from jaxtyping import Float
 from ...models.tasks import Labels, Logits, f1
 
 _COMMON = np.linspace(0.05, 0.5, 19)
-_SPREAD = 0.7  # Of the prior on how far a label's threshold lies from the common one, in logits.
+_SPREAD = 0.4  # Of the prior on how far a label's threshold lies from the common one, in logits.
 _NEWTON_STEPS = 10
 
 

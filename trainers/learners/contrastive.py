@@ -29,9 +29,10 @@ from ..loop.objectives import Objective, Prepared
 from ..loop.state import Store, copied
 from ..runtime.devices import AXIS
 from .base import Fit, TrainingData, is_large, pretrained_encoder
-from .embedding import Embedder, frozen_embedder, split_layers
+from .embedding import Embedder, frozen_embedder
 from .linear_probe import fit_probe, weighted_rows
 from .linear_probe import load as load
+from .tuning import split_layers
 
 log = logging.getLogger(__name__)
 

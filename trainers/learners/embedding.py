@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from flax import nnx
 from jaxtyping import Bool, Float, Int
 
 from ...data.examples import Text
@@ -72,18 +71,6 @@ class Embedder:
         tokens = corpus.lengths.reshape(len(rows), -1).sum(axis=1)
         cut = np.reshape([row.cut for row in corpus.rows], (len(rows), -1)).max(axis=1)
         return Embedded(vectors, tokens, cut, (time.monotonic() - began) * tokens / tokens.sum())
-
-
-def split_layers(
-    encoder: SentenceEncoder, tuned: int
-) -> tuple[nnx.GraphDef[SentenceEncoder], nnx.State, nnx.State]:
-    """Its structure, the weights of its upper `tuned` layers, and all the other weights."""
-    lowest = encoder.encoder.arch.depth - tuned
-    graph, state = nnx.split(encoder)
-    upper, rest = nnx.split_state(
-        state, lambda path, _: path[1] == "stack" and path[2] >= lowest, ...
-    )
-    return graph, upper, rest
 
 
 def frozen_embedder(pretrained: Pretrained, max_length: int) -> Embedder:

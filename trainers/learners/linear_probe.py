@@ -16,7 +16,7 @@ from jaxtyping import Float
 from ... import data
 from ...augment import Teacher
 from ...configs.schema import Config
-from ...data.examples import Schema, Text
+from ...data.examples import MULTI_LABEL, SINGLE_LABEL, Schema, Text
 from ...models.encoders.load import Pretrained
 from ...models.encoders.save import save_sentence_encoder
 from ...models.encoders.sentence import Dense, SentenceEncoder, with_prompt
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 C_VALUES = (0.1, 1.0, 10.0, 100.0, 1000.0, 10000.0)
 """The inverse penalties that dev chooses among. In a history, they are the steps 1, 2, ..."""
 
-_C_WITHOUT_DEV = 10.0
+_C_WITHOUT_DEV = {SINGLE_LABEL: 10.0, MULTI_LABEL: 100.0}
 _NAME_WEIGHT = 3  # In labelled rows.
 _HEAD = "head.safetensors"
 
@@ -120,7 +120,8 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
         name, rows = config.model.name, len(training.rows)
         log.info(f"{name}, frozen: a regression on {rows} rows, on {Devices()}.")
     frozen = frozen_embedder(pretrained_encoder(config.model), config.model.max_length)
-    return fit_probe(training, dev, frozen, frozen, C_VALUES if dev else [_C_WITHOUT_DEV])
+    c_values = C_VALUES if dev else [_C_WITHOUT_DEV[training.rows.schema.task_name]]
+    return fit_probe(training, dev, frozen, frozen, c_values)
 
 
 def weighted_rows(

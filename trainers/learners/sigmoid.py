@@ -9,7 +9,7 @@ import dataclasses
 import logging
 import time
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -28,30 +28,20 @@ from ...models.encoders.load import Pretrained
 from ...models.encoders.sentence import SentenceEncoder, with_prompt
 from ..loop.loop import Loop
 from ..loop.objectives import ClassificationLoss, Objective, Prepared
-from ..loop.state import Store, copied
+from ..loop.state import Store
 from .base import Fit, TrainingData, is_large, pretrained_encoder
-from .embedding import Embedder, frozen_embedder, split_layers
+from .embedding import Embedder, frozen_embedder
 from .linear_probe import LinearProbe
 from .linear_probe import load as load
 from .logistic import Regression
+from .tuning import Tuned, split_layers
 
 log = logging.getLogger(__name__)
 
 _SCALE = 20.0  # Of the cosines at the start.
-_HEAD_SPEED = 2.5  # The head learns this much faster than the encoder.
+_HEAD_SPEED = 2 * _SCALE
 _POSITIVE_WEIGHT = 3.0  # Of a label that applies, against 1 for one that does not.
 _FEWEST_STEPS = 150
-
-
-class Tuned(NamedTuple):
-    """The weights that learn. Adam moves all alike, so the head is stored small to learn faster."""
-
-    layers: nnx.State
-    small_head: Regression
-
-    @property
-    def head(self) -> Regression:
-        return Regression(*(_SCALE * _HEAD_SPEED * part for part in self.small_head))
 
 
 @jax.tree_util.register_dataclass
@@ -76,12 +66,15 @@ class SigmoidLoss(Objective):
     def for_loss(self) -> "SigmoidLoss":
         return dataclasses.replace(self, rows=None)
 
-    def loss(self, model: Tuned, rows: Prepared, layout: Layout, key: PRNGKeyArray | None) -> Array:
+    def loss(
+        self, model: Tuned[Regression], rows: Prepared, layout: Layout, key: PRNGKeyArray | None
+    ) -> Array:
         ids, segments, labels = rows.batch.ids, rows.batch.segments, rows.batch.labels
         if self.prompt:
             ids, segments, layout = with_prompt(self.prompt, self.max_length, ids, layout)
         encoder = nnx.merge(self.graph, self.frozen, model.layers)
-        logits = model.head(encoder(ids, segments, layout, key if self.dropout else None))
+        vectors = encoder(ids, segments, layout, key if self.dropout else None)
+        logits = vectors @ model.head.kernel + model.head.bias
         missed, wrongly_given = jax.nn.softplus(-logits), jax.nn.softplus(logits)
         losses = _POSITIVE_WEIGHT * labels * missed + (1 - labels) * wrongly_given
         return rows.targets @ jnp.sum(losses, axis=1)
@@ -121,16 +114,14 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
         settings = dataclasses.replace(settings, eval_every=settings.steps)
     loop = Loop(objective, loader, settings, config.seed, hooks=training.hooks)
 
-    def new_model() -> Tuned:
-        head = first_head(rows, training.names or {}, untuned)
-        small = Regression(*(jnp.asarray(part / (_SCALE * _HEAD_SPEED)) for part in head))
-        return Tuned(copied(upper), small)
+    def new_model() -> Tuned[Regression]:
+        return Tuned.of(upper, first_head(rows, training.names or {}, untuned), _HEAD_SPEED)
 
-    def probe(model: Tuned) -> LinearProbe:
+    def probe(model: Tuned[Regression]) -> LinearProbe:
         tuned = Embedder(pretrained, limit, tuned=nnx.merge(graph, frozen, model.layers))
-        return LinearProbe(tuned, jax.device_get(model.head), rows.schema)
+        return LinearProbe(tuned, Regression(*map(np.asarray, model.head)), rows.schema)
 
-    def evaluate(model: Tuned) -> dict[str, float]:
+    def evaluate(model: Tuned[Regression]) -> dict[str, float]:
         if not dev:
             return {}
         tuned = probe(model)

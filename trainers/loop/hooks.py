@@ -11,7 +11,7 @@ import optax
 from ... import hosts
 from ...data.examples import Schema
 from ...errors import UserError, unknown
-from ...models.tasks import MULTI_LABEL_METRICS, NAMED_METRICS, Metric, Task
+from ...models.tasks import MULTI_LABEL_METRICS, NAMED_METRICS, Metric, Task, matthews
 
 Callback = Callable[[dict[str, Any]], object]
 Optimiser: TypeAlias = optax.GradientTransformation | Callable[[int], optax.GradientTransformation]
@@ -19,7 +19,8 @@ Metrics = Mapping[str, Metric] | Sequence[str | Metric]
 
 _TAKEN = """accuracy macro_f1 loss rows step steps c seconds tokens edits curve runs against gains
 outcome rival difference fidelity judged unchanged interval classes method trial seed learner
-accuracies dev_accuracy typo_accuracy final_loss micro_f1 mean_average_precision exact_match"""
+accuracies dev_accuracy typo_accuracy final_loss micro_f1 mean_average_precision exact_match
+dev_micro_f1 typo_micro_f1 dev_mean_average_precision"""
 """The keys that stand beside a metric's in the results."""
 
 
@@ -49,7 +50,10 @@ class Hooks:
         """The schema's task, with these metrics, of which `metric` chooses the best model."""
         metric = metric or schema.task.main_metric
         more = {metric: NAMED_METRICS[metric]} if metric in NAMED_METRICS else {}
-        return schema.task.scored_by(metric, more | dict(self.metrics))
+        more |= self.metrics
+        if schema.multi_label and matthews in more.values():
+            raise UserError("Matthews' correlation is for one label a row, and these have several.")
+        return schema.task.scored_by(metric, more)
 
     def log(self, step: int, split: str, scalars: Mapping[str, Any]) -> None:
         """Gives the callback one line, on the first host."""

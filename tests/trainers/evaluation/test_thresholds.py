@@ -44,7 +44,7 @@ def test_a_label_departs_from_the_common_threshold_as_far_as_its_rows_show():
     logits[:, 0] -= 2  # It is predicted too seldom, and has many rows.
     logits[:, 1], truth[:, 1] = -12, np.arange(2000) == 0  # So is this, but it has only one.
     frequent, rare, *others = choose_thresholds(logits, truth, np.ones(2000))
-    assert frequent < 0.25 * np.median(others)
+    assert frequent < 0.3 * np.median(others)
     assert 0.8 * np.median(others) < rare < np.median(others)
 
 

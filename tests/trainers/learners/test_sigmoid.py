@@ -154,7 +154,9 @@ def test_a_prompt_is_read_in_training_as_it_is_afterwards(rows, toy_model, tmp_p
 @pytest.mark.parametrize("learner", ["finetune", "frozen"])
 def test_the_other_learners_take_several_labels(settings, tmp_path, learner):
     given = {k: v for k, v in settings.items() if learner != "frozen" or not k.startswith("train.")}
-    given |= {"learner": learner} | ({"train.steps": 120} if learner == "finetune" else {})
+    given["learner"] = learner
+    if learner == "finetune":
+        given |= {"train.steps": 120, "train.learning_rate": 0.002, "validation.folds": 0}
     results = textgraft.train(resolve_file(given, None, {}), tmp_path)
     assert results["test"]["micro_f1"] > 0.8
     if learner == "finetune":
@@ -168,7 +170,7 @@ def test_a_student_learns_from_unlabelled_rows_that_its_teacher_labels(settings,
     given = settings | {"data.unlabelled": str(more)}
     with pytest.raises(UserError, match="only a student learns from unlabelled rows"):
         textgraft.train(resolve_file(given, None, {}), tmp_path / "alone")
-    given |= {"learner": "frozen", "train.steps": 100}
+    given |= {"learner": "frozen", "train.steps": 60, "validation.folds": 0}
     results = textgraft.train(resolve_file(given, "cnn", {}), tmp_path / "run")
     assert results["train"]["unlabelled_rows"] > 40
     assert results["student"]["micro_f1"] == results["test"]["micro_f1"] > 0.8
