@@ -17,7 +17,7 @@ Network = TypeVar("Network", bound=SentenceEncoder)
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Tuned(Generic[Head]):
-    """Adam moves all weights alike, so the head is stored `speed` times smaller, to learn faster."""
+    """Adam moves all weights alike, so a head that is stored smaller learns that much faster."""
 
     layers: nnx.State
     small_head: Head
