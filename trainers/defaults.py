@@ -12,7 +12,15 @@ from .. import data
 from ..augment import registry
 from ..configs.learners import CONTRASTIVE, FINETUNE, LEARNERS, default_learner
 from ..configs.overrides import override, with_settings
-from ..configs.schema import FROZEN_COPIES, MPNET, MULTILINGUAL, Config, ModelConfig, TrainConfig
+from ..configs.schema import (
+    FROZEN_COPIES,
+    MINILM,
+    MPNET,
+    MULTILINGUAL,
+    Config,
+    ModelConfig,
+    TrainConfig,
+)
 from ..data import DataConfig
 from ..data.examples import Schema
 from ..data.files.label_names import as_sentence
@@ -39,12 +47,12 @@ _STUDENT_FILLING = {
 
 def resolve(rows: data.Examples, given: Settings) -> Config:
     """The settings that are `given`, and for the others those that suit `rows`."""
+    if "model.name" not in given and is_foreign(rows.texts):
+        log.warning(f"The text is not English, so the model is {MULTILINGUAL}.")
+        given = {"model.name": MULTILINGUAL, **given}
     given = _for_task(rows.schema, given) | dict(given)
     config = _without_rows(given)
     rows = usable_rows(rows, config.data)
-    if "model.name" not in given and is_foreign(rows.texts):
-        log.warning(f"The text is not English, so the model is {MULTILINGUAL}.")
-        config = override(config, {"model.name": MULTILINGUAL})
     chosen = find_learner(config.learner).defaults(config, rows)
     chosen["validation.folds"] = _folds(config)
     if "train.epochs" in given:
@@ -127,6 +135,8 @@ def _for_task(schema: Schema, given: Settings) -> dict[str, object]:
     chosen: dict[str, object] = {"learner": learner}
     if schema.multi_label:
         config = _without_rows({**chosen, **given})
+        if LEARNERS[learner].updates:  # In the same time, it learns more than a larger encoder.
+            chosen["model.name"] = MINILM
         chosen["augment.method"] = "none" if LEARNERS[learner].offline else "concat"
         chosen["data.use_unlabelled"] = config.augment.has_teacher and learner == FINETUNE
     return chosen

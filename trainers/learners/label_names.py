@@ -1,6 +1,7 @@
 """Decides, from the labelled rows, which of the classes' names are fit to be training rows."""
 
 import itertools
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -19,12 +20,18 @@ _RIVAL = 0.2  # A name that fits another class so much better than its own is mi
 def usable_names(rows: Examples, frozen: Embedder) -> dict[int, Text] | None:
     """A row for each description that agrees with its class's rows. None if there are none."""
     named = {number: (text,) for number, text in enumerate(rows.schema.descriptions) if text}
+    if rows.schema.multi_label:  # A name is then a part of a text, as each label's evidence is.
+        named = {number: (_bare(text),) for number, (text,) in named.items()}
     if not named or rows.schema.texts == 2:  # A name is no example of a pair.
         return None
     names, texts = np.split(frozen([*named.values(), *rows.texts]).vectors, [len(named)])
     judge = trusted_among_several if rows.schema.multi_label else trusted
     kept = judge(names, np.array(list(named)), texts, rows.labels)
     return dict(itertools.compress(named.items(), kept))
+
+
+def _bare(description: str) -> str:
+    return re.sub(r"\AThis is (.*)\.\Z", r"\1", description)
 
 
 def with_names_as_rows(rows: Examples, names: Mapping[int, Text]) -> Examples:

@@ -39,9 +39,9 @@ from .tuning import Tuned, split_layers
 log = logging.getLogger(__name__)
 
 _SCALE = 20.0  # Of the cosines at the start.
-_HEAD_SPEED = 2 * _SCALE
+_HEAD_SPEED = 32.0
 _POSITIVE_WEIGHT = 3.0  # Of a label that applies, against 1 for one that does not.
-_FEWEST_STEPS = 150
+_FEWEST_STEPS, _MANY_ROWS = 110, 1024
 
 
 @jax.tree_util.register_dataclass
@@ -81,17 +81,14 @@ class SigmoidLoss(Objective):
 
 
 def defaults(config: Config, rows: data.Examples) -> dict[str, Any]:
-    """A batch has a joined row for each of its own, and so about three times their tokens."""
-    size = 8 if len(rows) < 1024 else 16
-    chosen = {
-        "train.batch_size": size,
+    """The batch is small, since `concat` gives it three times its rows' tokens."""
+    large = is_large(config.model.name)
+    return {
+        "train.batch_size": 8 if len(rows) < _MANY_ROWS else 16,
         "train.min_steps": _FEWEST_STEPS,
-        "train.learning_rate": 4e-4,
-        "model.tuned_layers": 3,
+        "train.learning_rate": 2e-4 if large else 6e-4,
+        "model.tuned_layers": 6 if large else 3,
     }
-    if is_large(config.model.name):
-        chosen |= {"train.learning_rate": 3e-4}
-    return chosen
 
 
 def fit(training: TrainingData, dev: data.Examples | None, config: Config, store: Store) -> Fit:
@@ -139,21 +136,16 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
 def first_head(rows: data.Examples, names: Mapping[int, Text], untuned: Embedder) -> Regression:
     """Each label points to its name, or if it has no usable one, to the mean of its rows.
 
-    Its bias is such that it is given to as many of the rows as have it.
+    Its bias gives an average row a little less than the label's share of the rows.
     """
     vectors, labels = untuned(rows.texts).vectors, rows.probabilities
-    directions = labels.T @ (vectors - vectors.mean(axis=0))
+    mean, counts = vectors.mean(axis=0), labels.sum(axis=0)
+    directions = labels.T @ (vectors - mean)
     if names:
-        named = untuned(list(names.values())).vectors
-        # What all texts share, such as the words around a name, tells no label from another.
-        directions[list(names)] = named - np.vstack([named, vectors.mean(axis=0)]).mean(axis=0)
+        directions[list(names)] = untuned(list(names.values())).vectors
     kernel = _SCALE * normalize(directions).T
-    shares = labels.mean(axis=0)
-    bias = [
-        -np.quantile(own, 1 - share)
-        for own, share in zip((vectors @ kernel).T, shares, strict=True)
-    ]
-    return Regression(kernel, np.array(bias, np.float32))
+    odds = (counts + 1) / (len(rows) - counts + 1)
+    return Regression(kernel, np.log(odds) - 1 - mean @ kernel)
 
 
 def _check(pretrained: Pretrained, rows: data.Examples) -> None:

@@ -85,8 +85,9 @@ def test_a_label_starts_at_its_name_or_else_at_its_rows(rows, toy_model):
     assert good @ head.kernel[:, 0] > bad @ head.kernel[:, 0]
     assert bad @ head.kernel[:, 1] > good @ head.kernel[:, 1]
     logits, has = head(vectors), rows.labels[:, 2] == 1
-    assert logits[has, 2].mean() > 0 > logits[~has, 2].mean()
-    np.testing.assert_allclose((logits > 0).sum(axis=0), rows.sizes, atol=1)
+    assert logits[has, 2].mean() > logits[~has, 2].mean() + 1
+    odds = (rows.sizes + 1) / (len(rows) - rows.sizes + 1)
+    np.testing.assert_allclose(logits.mean(axis=0), np.log(odds) - 1, atol=1e-3)
 
 
 @pytest.mark.parametrize(
