@@ -62,8 +62,8 @@ class Parser(argparse.ArgumentParser):
 
 def add_files(parser: Parser, labelled: bool = False, tabular: bool = True) -> None:
     add = parser.add_argument
-    add("file", type=Path, help="CSV, TSV, JSONL, Parquet, xlsx, or plain text with a row a line")
-    formats = "CSV, TSV, JSONL, Parquet or xlsx" if tabular else "JSONL"
+    add("file", type=Path, help="a table, CoNLL, Rasa's YAML, or plain text with a row a line")
+    formats = "CSV, TSV, JSONL, JSON, Parquet, xlsx, CoNLL or YAML" if tabular else "JSONL"
     add("--out", type=Path, required=not labelled, help=formats)
     parser.add_switch("--overwrite", "replace --out if it exists")
     if tabular:

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import json
+import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +13,8 @@ from ...errors import UserError
 from .options import ReadOptions
 from .schemes import has_prefix, is_tag
 from .text import lines_of
+
+log = logging.getLogger(__name__)
 
 SUFFIXES = (".conll", ".iob", ".iob2", ".bio")
 TOKENS, TAGS = "tokens", "ner_tags"
@@ -141,6 +144,9 @@ def write_conll(path: Path, records: Iterable[Mapping[str, Any]], layout: ConllL
     """The cells that are about a whole row become its comments."""
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         for row, record in enumerate(records):
+            if not record[TOKENS]:
+                log.warning(f"Row {row + 1} has no text, so CoNLL has no place for it.")
+                continue
             remarks = layout.remarks.get(row, ())
             lines = [f"{line}\n" if line.startswith(_DOCUMENT) else line for line in remarks]
             lines += [

@@ -57,6 +57,14 @@ def find_entity_column(table: Table, options: ReadOptions) -> EntityColumn | Non
     return found[0] if found else None
 
 
+def empty_entity_column(table: Table) -> EntityColumn | None:
+    """One that is named as entities are, but lists none."""
+    for name in filter(None, map(table.find, _SPAN_NAMES)):
+        if not any(map(items_in, table.sample(name))):
+            return EntityColumn(name, "spans")
+    return None
+
+
 def _by_content(table: Table, name: str, tokens: str | None) -> EntityColumn | None:
     cells = table.sample(name)
     if not any(isinstance(cell, str | list | tuple | dict) for cell in cells):
@@ -64,7 +72,8 @@ def _by_content(table: Table, name: str, tokens: str | None) -> EntityColumn | N
     if name in ANNOTATIONS and any(map(span_results, cells)):
         return EntityColumn(name, "results")
     items = [item for cell in cells for item in items_in(cell)]
-    if any(map(is_span if _leaf(name) in _SPAN_NAMES else is_typed_span, items)):
+    is_named = _leaf(name) in (*_SPAN_NAMES, *_LOOSE_NAMES)
+    if any(map(is_span if is_named else is_typed_span, items)):
         return EntityColumn(name, "spans")
     return EntityColumn(name, "tags") if _holds_tags(table, name, tokens) else None
 
@@ -158,8 +167,8 @@ class Dependants(NamedTuple):
     spans: Sequence[str] = ()
 
 
-def find_dependants(table: Table, text: str, entities: str) -> Dependants:
-    own = {table.locate(name)[0] for name in (text, entities)}
+def find_dependants(table: Table, text: str, *others_read: str) -> Dependants:
+    own = {table.locate(name)[0] for name in (text, *others_read)}
     others = [name for name in table.columns if name not in own and table.sample(name)]
     tokens = [
         n

@@ -1,6 +1,7 @@
 """Takes a table's entities, in whatever form, apart from its plain texts and its labels."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from .columns import asked_for, find_text_columns, read_text, texts_of
 from .entity_columns import (
     Dependants,
     EntityColumn,
+    empty_entity_column,
     find_dependants,
     find_entity_column,
     has_marks,
@@ -37,6 +39,7 @@ class EntityForm(Protocol):
 
     table: Table
     text_column: str
+    column: str
 
     @property
     def entities(self) -> Sequence[Entities | None]: ...
@@ -70,6 +73,14 @@ class Marked(NamedTuple):
         """Each row's, or None if it is not annotated."""
         return self.form.entities if self.form else [None] * len(self.plain)
 
+    @property
+    def rewritten(self) -> list[str]:
+        """The columns that `write` may change."""
+        if not self.form:
+            return []
+        table, names = self.form.table, (self.form.text_column, self.form.column)
+        return [*(table.locate(name)[0] for name in names), *itertools.chain(*self.dependants)]
+
     def write(self, record: Record, row: int, text: str, entities: Entities) -> Record:
         """The record of `row` with another text and its entities, and nothing that is stale."""
         assert self.form
@@ -91,15 +102,23 @@ class Marked(NamedTuple):
 
 
 def read_entities(table: Table, options: ReadOptions, *, expected: bool = False) -> Marked:
-    """Works on any table. With `expected`, even a single mark inside a text is an entity."""
+    """Works on any table.
+
+    Args:
+        expected: Whether the training rows have entities. Then even a single mark inside a text
+            is one, and a column of empty lists says that these rows have none.
+    """
     column, tokens = find_entity_column(table, options), token_column(table, options)
     if column is None and tokens and (options.text_column or not table.find("text")):
-        plain = _with_texts(table, tokens, read_tokens(table, tokens)[0], listed=True)
+        rest = _without(table, None, find_dependants(table, tokens))
+        plain = _with_texts(rest, tokens, read_tokens(table, tokens)[0], listed=True)
         return Marked(plain, _settled(table, plain, options, "text"), tokenised=True)
     if column is None and has_marks(table):
         text, *pair = find_text_columns(table, options)
         if not pair and marks_entities(table, text, options, expected):
             column = EntityColumn(text, "inline")
+    if column is None and expected:
+        column = empty_entity_column(table)
     if column is None:
         return Marked(table, options)
 
@@ -110,7 +129,7 @@ def read_entities(table: Table, options: ReadOptions, *, expected: bool = False)
     plain = _with_texts(_without(table, column, dependants), text, texts, listed)
     options = _settled(table, plain, options, "text" if listed else text)
     if form is None or not (expected or any(form.entities)):
-        if form and not listed:  # Nothing in it can go stale.
+        if form and column.kind != "tags":  # Nothing in it can go stale.
             return Marked(table, options, column.kind == "tags")
         return Marked(plain, options, column.kind == "tags")
     count = sum(len(own or ()) for own in form.entities)
@@ -179,16 +198,17 @@ def _read(
     return texts, kind(table, text, column.name, texts) if wanted else None
 
 
-def _without(table: Table, column: EntityColumn, dependants: Dependants) -> Table:
+def _without(table: Table, column: EntityColumn | None, dependants: Dependants) -> Table:
     """The table without all that describes its texts piece by piece."""
-    holder, path = table.locate(column.name)
+    holder, path = table.locate(column.name) if column else ("", "")
+    kind = column and column.kind
     gone = {*dependants.tokens, *dependants.per_token}
     columns = {name: cells for name, cells in table.columns.items() if name not in gone}
-    for name in [*dependants.spans, *([holder] if column.kind == "results" else [])]:
+    for name in [*dependants.spans, *([holder] if kind == "results" else [])]:
         columns[name] = [without_spans(cell) for cell in columns[name]]
-    if column.kind in ("spans", "tags") and path:
+    if kind in ("spans", "tags") and path:
         columns[holder] = [replaced(cell, path, None) for cell in columns[holder]]
-    elif column.kind in ("spans", "tags"):
+    elif kind in ("spans", "tags"):
         del columns[holder]
     return dataclasses.replace(table, columns=columns)
 

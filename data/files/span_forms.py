@@ -87,7 +87,7 @@ class SpanLists:
     def items(self, row: int, text: str, entities: Entities) -> list[Any]:
         """The entities as the table spells them, with what still holds of those of `row`."""
         own, items = self._spans[row], []
-        in_place = [span.type for span in own] == [entity.type for entity in entities]
+        in_place = [span.type for span in own] == [name for _, _, name in entities]
         by_mention = {(s.type, self.texts[row][s.start : s.end]): s for s in reversed(own)}
         for place, (start, end, name) in enumerate(entities):
             source = own[place] if in_place else by_mention.get((name, text[start:end]))

@@ -1,4 +1,4 @@
-"""Writes rows as CSV, TSV, JSONL, Parquet or xlsx. A file appears whole, or not at all."""
+"""Writes rows as a table, as CoNLL or as Rasa's YAML. A file appears whole, or not at all."""
 
 import csv
 import dataclasses
@@ -13,13 +13,15 @@ from typing import Any
 
 from ...errors import UserError
 from ...storage import replacing_alone
-from . import limits
+from . import conll, limits, rasa
+from .converting import Layout
 from .delimited import escaped
 from .xlsx import is_storable, write_sheet
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx")
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
+SUFFIXES = (*_TABLES, *conll.SUFFIXES, *rasa.SUFFIXES)
 
 _PARQUET_ROWS = 10_000
 
@@ -51,19 +53,33 @@ class Output:
         if out.exists() and not self.overwrite:
             raise UserError(f"{out} exists. Pass --overwrite to replace it.")
 
-    def write(self, like: Mapping[str, Sequence[Any]], rows: Iterable[Mapping[str, Any]]) -> None:
+    def write(
+        self,
+        like: Mapping[str, Sequence[Any]],
+        rows: Iterable[Mapping[str, Any]],
+        layout: Layout | None = None,
+    ) -> None:
         """`like` has each column's name, and cells from which Parquet takes its type.
 
         A row may lack some columns. JSONL leaves those out, and the other formats leave them empty.
+        CoNLL and YAML need their `layout`, and rows in its form.
         """
         suffix, listed = self.path.suffix.lower(), (list(map(row.get, like)) for row in rows)
+        if layout is None and suffix in (*conll.SUFFIXES, *rasa.SUFFIXES):
+            raise UserError(f"Cannot write these rows as {suffix}. Use {', '.join(_TABLES)}.")
         if suffix in (".parquet", ".csv", ".tsv", ".xlsx"):
             cells = len(like) * max(map(len, like.values()))
             limits.check_size(f"{self.path}, unless it is JSONL,", cells=cells)
         try:
             with replacing_alone(self.path) as scratch:
                 scratch.touch()  # A folder that cannot be written fails now, not after the work.
-                if suffix == ".parquet":
+                if isinstance(layout, conll.ConllLayout):
+                    conll.write_conll(scratch, rows, layout)
+                elif isinstance(layout, rasa.RasaLayout):
+                    rasa.write_rasa(scratch, rows, layout)
+                elif suffix == ".json":
+                    _write_json(scratch, rows)
+                elif suffix == ".parquet":
                     _write_parquet(scratch, like, listed)
                 elif suffix == ".xlsx":
                     values = ([c if is_storable(c) else _as_text(c) for c in row] for row in listed)
@@ -104,9 +120,22 @@ class Output:
 def write_json_lines(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         for record in records:
-            # NaN, pandas' missing value, is not JSON; and some readers end a line at U+2028.
-            line = _as_json({k: None if v != v else v for k, v in record.items()})
-            file.write(re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", line) + "\n")
+            file.write(_json_line(record) + "\n")
+
+
+def _write_json(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
+    """One array, as Label Studio imports it."""
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        file.write("[")
+        for number, record in enumerate(records):
+            file.write(f"{',' if number else ''}\n{_json_line(record)}")
+        file.write("\n]\n")
+
+
+def _json_line(record: Mapping[str, Any]) -> str:
+    """NaN, pandas' missing value, is not JSON; and some readers end a line at U+2028."""
+    line = _as_json({k: None if v != v else v for k, v in record.items()})
+    return re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", line)
 
 
 def _as_json(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,18 +11,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...data.entities import Entities
 from ...data.files.candidates import is_id
+from ...data.files.conll import ConllLayout
+from ...data.files.converting import Layout, as_conll, as_rasa, plain_layout, single_values
 from ...data.files.forms import Record
 from ...data.files.label_names import describe_classes
 from ...data.files.labelled import label_table
 from ...data.files.nested import grafted, replaced
 from ...data.files.provenance import COLUMNS, ORIGINAL
+from ...data.files.schemes import words_to_tag
 from ...data.files.tables import Table, read_table
 from ...data.files.writing import Output
 from ...errors import UserError, printable
 from ..offline.copy import Copy
 from ..offline.diff import difference, shown
 from .oversampling import ExportOptions, Oversampler
+
+log = logging.getLogger(__name__)
 
 _PREVIEW_ROWS = 5
 _DENSE_SHARES = 10_000_000
@@ -33,6 +40,7 @@ class OutputRow(NamedTuple):
     Attributes:
         labelled_like: The input row whose label cells it has.
         labels: With several labels a row, those that it has instead, if they differ.
+        entities: None if the table marks none, or nobody has annotated the row.
     """
 
     texts: tuple[str, ...]
@@ -42,6 +50,7 @@ class OutputRow(NamedTuple):
     source_row: int
     donor_row: int | None
     label_probs: dict[str, float] | None
+    entities: Entities | None = None
 
 
 class Written(NamedTuple):
@@ -64,10 +73,8 @@ class Export:
                 f"{table.source} has a column {taken[0]!r}, and the result needs that name. Rename "
                 "it; or if this is augmented data, start from the original."
             )
-        self.table = table
         examples, self.annotations, self.marked = label_table(table, request.read)
-        if self.marked.plain is not table:
-            raise UserError(f"{table.source} marks entities, which augment does not write yet.")
+        self.table = table if self.marked.form else self.marked.plain
         self.examples = examples.described(describe_classes(examples, table, None))
         assert examples.schema.columns is not None
         self.text_columns = examples.schema.columns.texts
@@ -79,17 +86,18 @@ class Export:
     def rows(self) -> Iterator[OutputRow]:
         examples, request = self.examples, self.oversampler.request
         if request.originals:
-            labelled = examples.labelled
+            labelled, entities = examples.labelled, self.marked.entities
             for place, row in enumerate(examples.positions.tolist()):
                 known = self.annotations and labelled[place]
                 shares = dict.fromkeys(examples.label_names(place), 1.0) if known else None
-                yield OutputRow(examples.texts[place], row, None, ORIGINAL, row, None, shares)
+                yield OutputRow(
+                    examples.texts[place], row, None, ORIGINAL, row, None, shares, entities[row]
+                )
         method = _method_cell(request)
         for copy in self.oversampler:
             like, labels = self._labels_of(copy)
-            yield OutputRow(
-                copy.texts, like, labels, method, copy.row, copy.donor, self._named(copy)
-            )
+            shares, own = self._named(copy), copy.entities if self.marked.form else None
+            yield OutputRow(copy.texts, like, labels, method, copy.row, copy.donor, shares, own)
 
     def _labels_of(self, copy: Copy) -> tuple[int, list[str] | None]:
         """Its likeliest label, which on a tie is its source's; or all that have a half or more."""
@@ -131,12 +139,35 @@ class Export:
                 for column, path in map(table.locate, self.label_columns):
                     other = table.columns[column][made.labelled_like]
                     cells[column] = grafted(cells.get(column), other, path)
-            if made.method != ORIGINAL:
+            if form := self.marked.form:
+                if made.method != ORIGINAL or source in form.corrected:
+                    cells |= self.marked.write(cells, source, made.texts[0], made.entities or ())
+            elif made.method != ORIGINAL:
                 for name, text in zip(self.text_columns, made.texts, strict=True):
                     column, path = table.locate(name)
                     cells[column] = replaced(cells.get(column), path, text)
             cells |= {name: getattr(made, name) for name in COLUMNS}
         return rows
+
+    def converted(self, made: OutputRow, layout: Layout) -> Record | None:
+        """For CoNLL or YAML, from another form. None if it has no place for the row."""
+        (text,), entities, examples = made.texts, made.entities or (), self.examples
+        intents = made.labels
+        if intents is None and self.annotations:
+            intents = examples.label_names(np.searchsorted(examples.positions, made.labelled_like))
+        if self.marked.form and made.entities is None:
+            return None
+        if isinstance(layout, ConllLayout):
+            words = words_to_tag(text, entities, self.marked.tokenised)
+            record = as_conll(text, entities, words)
+        elif intents:
+            record = as_rasa(text, entities)
+        else:
+            return None
+        record["intent"] = intents if examples.schema.multi_label else (intents or [None])[0]
+        read = [*self.text_columns, *self.label_columns, *record]
+        record |= single_values(self.marked.plain.record(made.source_row), without=read)
+        return record | {name: getattr(made, name) for name in COLUMNS}
 
     def label_cells(self, records: Sequence[Record]) -> dict[str, list[Any]]:
         """The columns of the result that hold labels, among which some may be new."""
@@ -164,6 +195,41 @@ def _method_cell(request: ExportOptions) -> str:
 def augment_file(source: Path, out: Output, request: ExportOptions) -> str:
     """Writes the result, and returns its summary."""
     export = Export(read_table(source, request.read), request)
+    if layout := plain_layout(out.path, export.marked.form is not None):
+        total = _write_sentences(export, out, layout)
+    else:
+        total = _write_table(export, out)
+    return f"{export.oversampler.summary}\nWrote {total} rows to {out.path}."
+
+
+def _write_sentences(export: Export, out: Output, layout: Layout) -> int:
+    """Writes CoNLL or Rasa's YAML, and returns the number of rows."""
+    schema, own = export.examples.schema, export.table.layout
+    if not isinstance(layout, ConllLayout) and (
+        not export.annotations or schema.multi_label or schema.texts > 1
+    ):
+        raise UserError(f"Cannot write {out.path}: Rasa needs one text and one intent a row.")
+    # A soft label that only repeats the label would make these files hard to read.
+    made = [
+        row._replace(label_probs=None) if set((row.label_probs or {}).values()) <= {1.0} else row
+        for row in export.rows()
+    ]
+    if own and type(own) is type(layout):
+        if isinstance(own, ConllLayout) and not export.oversampler.request.originals:
+            own = own._replace(remarks={})
+        layout, records = own, [row.cells for one in made for row in export.written(one)]
+    else:
+        records = [record for row in made if (record := export.converted(row, layout))]
+    if lost := len(made) - len(records):
+        log.warning(
+            f"{lost} rows are not annotated, and {out.path} cannot say so, so it lacks them."
+        )
+    out.write({}, records, layout)
+    return len(records)
+
+
+def _write_table(export: Export, out: Output) -> int:
+    """Returns the number of rows."""
     made, like, names = export.rows(), dict(export.table.columns), _new_names(export)
     shares = [dict.fromkeys(export.examples.classes, 0.0)]
     if out.path.suffix.lower() == ".parquet":
@@ -181,11 +247,9 @@ def augment_file(source: Path, out: Output, request: ExportOptions) -> str:
 
     out.write(renamed(like), map(renamed, records))
     if isinstance(records, list):
-        total = len(records)
-    else:
-        total = export.oversampler.summary.copies["made"]
-        total += len(export.examples) if request.originals else 0
-    return f"{export.oversampler.summary}\nWrote {total} rows to {out.path}."
+        return len(records)
+    originals = len(export.examples) if export.oversampler.request.originals else 0
+    return originals + export.oversampler.summary.copies["made"]
 
 
 def _new_names(export: Export) -> dict[str, str]:
@@ -209,9 +273,14 @@ def preview_file(source: Path, request: ExportOptions) -> str:
         lines.append(f"row {row}: {shown(before)}")
         for made in copies:
             shares = _shown_shares(made, export.examples.schema.multi_label)
-            label = printable(shares and f"  ({shares})")
+            mentions = _shown_mentions(made)
+            label = printable((shares and f"  ({shares})") + (mentions and f"  [{mentions}]"))
             lines.append(f"  {difference(before, made.texts, colour)}{label}")
     return "\n".join([*lines, str(export.oversampler.summary)])
+
+
+def _shown_mentions(made: OutputRow) -> str:
+    return ", ".join(f"{name}: {made.texts[0][a:b]}" for a, b, name in made.entities or ())
 
 
 def _shown_shares(made: OutputRow, multi_label: bool) -> str:

@@ -23,6 +23,7 @@ from ...data.files.frames import (
 from ...data.files.options import ReadOptions
 from ...data.files.provenance import COLUMNS
 from ...data.files.tables import Table
+from ...data.files.to_tag import listed_columns
 from ...errors import UserError
 from ...forks import refuse_fork
 from .augment import Export, Written
@@ -45,6 +46,9 @@ def augment_data(
     protect_negations: bool = False,
     protect_keywords: bool = False,
     raw: bool = False,
+    entities: Iterable[Any] | Literal[False] | None = None,
+    entity_column: str | None = None,
+    tag_names: Sequence[str] = (),
     text_column: str | None = None,
     pair_column: str | None = None,
     label_column: str | None = None,
@@ -72,6 +76,9 @@ def augment_data(
         protect_negations: Also protects "not", "never", "didn't" and the like.
         protect_keywords: Also protects the words that mark a class among these rows.
         raw: Edit as the papers do: any WordNet synonym will do, and "n't" or "$" is a word.
+        entities: For each string a list of (start, end, type) or of dicts; or for each list of
+            tokens, its tags. With False, those of a DataFrame or dataset are left out.
+        tag_names: Where tags are numbers that no feature names, their names in order.
         multi_label: Whether a row can have any number of labels, where the data leaves that open.
         label_separator: What stands between the labels of a string such as "a/b".
         empty_labels: What both None and [] mean. By default they are "unlabelled" and "no_label".
@@ -82,7 +89,15 @@ def augment_data(
     columns = frame_columns(data)
     if columns is not None and labels is not None:
         raise UserError("A DataFrame or dataset holds its own labels. Name them with label_column.")
-    if columns is None:
+    if entities is not None and entities is not False:
+        if columns is not None:
+            raise UserError(
+                "A DataFrame or dataset holds its own entities. Name them with entity_column."
+            )
+        columns = listed_columns(data, entities)
+        entity_column = [*columns][-1]
+        columns |= _label_column(labels, len(columns[entity_column]))
+    elif columns is None:
         columns = _listed(data, labels, pair_column is not None)
     if not any(columns.values()):
         raise UserError("There are no rows to augment.")
@@ -107,6 +122,9 @@ def augment_data(
                 empty_labels=empty_labels,
                 hidden_label=hidden_label,
                 numeric_classes=numeric_classes,
+                entities=False if entities is False else None,
+                entity_column=entity_column,
+                tag_names=",".join(tag_names),
                 training=False,
                 from_python=True,
             ),
@@ -142,11 +160,15 @@ def _listed(data: Any, labels: Iterable[Any] | None, paired: bool) -> dict[str, 
             "as text. If they are labels, pass the texts and the labels as two lists. If the rows "
             "are pairs of texts, pass pair_column='text_pair'."
         )
-    if labels is not None:
-        columns["label"] = label_list(labels)
-        if len(columns["label"]) != len(rows):
-            raise UserError(f"There are {len(rows)} texts, but {len(columns['label'])} labels.")
-    return columns
+    return columns | _label_column(labels, len(rows))
+
+
+def _label_column(labels: Iterable[Any] | None, rows: int) -> dict[str, list[Any]]:
+    if labels is None:
+        return {}
+    if len(cells := label_list(labels)) != rows:
+        raise UserError(f"There are {rows} texts, but {len(cells)} labels.")
+    return {"label": cells}
 
 
 def _look_like_labels(firsts: Sequence[str], seconds: Sequence[str]) -> bool:
@@ -158,16 +180,20 @@ def _look_like_labels(firsts: Sequence[str], seconds: Sequence[str]) -> bool:
 
 
 def _new_columns(export: Export, made: list[Written]) -> dict[str, list[Any]]:
-    """The columns that hold the texts or the labels, and those that are added."""
+    """The columns that hold the texts, the labels or the entities, and those that are added."""
     records = [row.cells for row in made]
-    names = [*(export.table.locate(name)[0] for name in export.text_columns), *COLUMNS]
+    texts = [
+        export.table.locate(name)[0] for name in export.text_columns if export.table.find(name)
+    ]
+    names = [*texts, *export.marked.rewritten, *COLUMNS]
     return export.label_cells(records) | {name: [row[name] for row in records] for name in names}
 
 
 def _as_dataframe(frame: Any, export: Export, made: list[Written]) -> Any:
     """Rows are taken from `frame`, which keeps its columns' types and any named index."""
     names = {str(name): name for name in frame.columns}
-    result = frame.iloc[[row.like for row in made]]
+    kept = [place for place, name in enumerate(names) if name in export.table.columns]
+    result = frame.iloc[[row.like for row in made], kept]
     result = result.copy() if any(frame.index.names) else result.reset_index(drop=True)
     kinds = {"source_row": "int64", "donor_row": "Int64"}
     for name, cells in _new_columns(export, made).items():
@@ -190,14 +216,15 @@ def _holds(column: Any, cells: list[Any], is_text: bool) -> bool:
 
 
 def _as_dataset(dataset: Any, export: Export, made: list[Written]) -> Any:
-    columns = dataset.to_dict()
+    columns = {n: cells for n, cells in dataset.to_dict().items() if n in export.table.columns}
     result = {name: [cells[row.like] for row in made] for name, cells in columns.items()}
     for name, cells in _new_columns(export, made).items():
         classes = names_of_classes(dataset.features.get(name))
         result[name] = _as_indices(cells, classes, columns[name]) if classes else cells
-    built = type(dataset).from_dict(result)
-    kept = {n: f for n, f in dataset.features.items() if n not in export.text_columns}
-    return built.cast(type(built.features)({**built.features, **kept}))
+    kept = {n: dataset.features[n] for n in columns if n not in export.text_columns}
+    inferred = type(dataset).from_dict({n: cells for n, cells in result.items() if n not in kept})
+    features = {name: (kept | inferred.features)[name] for name in result}
+    return type(dataset).from_dict(result, type(dataset.features)(features))
 
 
 def _as_indices(cells: list[Any], classes: list[str], before: list[Any]) -> list[Any]:
@@ -206,6 +233,8 @@ def _as_indices(cells: list[Any], classes: list[str], before: list[Any]) -> list
     places[None] = -1 if -1 in before else None
 
     def index(cell: Any) -> Any:
+        if isinstance(cell, str) and cell not in places:
+            raise UserError(f"A copy needs {cell!r}, which is not among its ClassLabel's names.")
         return list(map(index, cell)) if isinstance(cell, list) else places.get(cell, cell)
 
     return list(map(index, cells))

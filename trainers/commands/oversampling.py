@@ -18,7 +18,7 @@ from ...augment.generative.base import EMPTY, MALFORMED, UNFINISHED
 from ...augment.generative.filters import DUPLICATE, UNCHANGED
 from ...configs.schema import AugmentConfig, Config, GeneratorConfig
 from ...data.corpus import as_patterns
-from ...data.examples import Examples
+from ...data.examples import NO_CLASSES, Examples
 from ...data.files.limits import MAX_CELL_CHARACTERS
 from ...data.files.options import ReadOptions
 from ...data.keywords import keyword_patterns
@@ -198,17 +198,20 @@ def _quotas(rows: Examples, request: ExportOptions) -> Int[np.ndarray, " row"]:
     """The copies to make of each row. To top a class up, its rows take turns in a seeded order."""
     if not request.balance:
         return np.full(len(rows), request.n)
-    sizes, rng = rows.sizes, np.random.default_rng(request.seed)
+    # Rows with entities but no intents are balanced over their types.
+    by_type = rows.entities is not None and rows.classes == NO_CLASSES
+    names = rows.schema.entity_types if by_type else rows.classes
+    sizes = rows.strata.sum(axis=0) if by_type else rows.sizes
+    rng = np.random.default_rng(request.seed)
     target = sizes.max() if request.balance is True else request.balance
-    if rows.schema.multi_label:
-        quotas = top_up(rows.labels == 1, target, rng)
+    if by_type or rows.schema.multi_label:
+        quotas = top_up(rows.strata if by_type else rows.labels == 1, target, rng)
     else:
         each, extra = np.divmod(np.maximum(target - sizes[rows.labels], 0), sizes[rows.labels])
         quotas = each + (class_ranks(rows, rng) < extra)
     if quotas.max() > MAX_COPIES:
-        name = min(
-            rows.label_names(int(quotas.argmax())), key=lambda own: sizes[rows.classes.index(own)]
-        )
+        own = np.flatnonzero(rows.select(np.array([quotas.argmax()])).strata[0, : len(names)])
+        name = names[own[sizes[own].argmin()]]
         raise UserError(
             f"To reach {target} rows, {name!r} would need over {MAX_COPIES} copies of a row. "
             "Give a lower target with --balance-to."

@@ -15,6 +15,7 @@ from ...data import Examples
 from ...data.examples import HIDDEN, Schema, Text
 from ...data.files.columns import find_text_columns, texts_of
 from ...data.files.labels import find_classes
+from ...data.files.marked import plain_rows
 from ...data.files.options import ReadOptions
 from ...data.files.provenance import synthetic_rows, without_provenance
 from ...data.files.tables import Table, read_table
@@ -73,9 +74,10 @@ def predict_file(
             "and only training can change that. Leave out the flags that say otherwise."
         )
     table = read_table(source, read_options)
-    names = _text_columns(without_provenance(table), schema, read_options)
-    texts, added = texts_of(table, names), AddedColumns(table, schema, top_k)
-    truth = true_labels(without_provenance(table), names, schema, read_options)
+    marked = plain_rows(without_provenance(table), read_options)
+    names = _text_columns(marked.plain, schema, marked.options)
+    texts, added = texts_of(marked.plain, names), AddedColumns(table, schema, top_k)
+    truth = true_labels(marked.plain, names, schema, marked.options)
     known = dataclasses.replace(schema, classes=truth.classes)
     examples = Examples(texts, truth.indices, known, np.arange(len(texts)), len(texts))
     blank = np.array([not "".join(row).strip() for row in texts])

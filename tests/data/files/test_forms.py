@@ -195,7 +195,7 @@ def test_empty_cells_are_counted_and_the_flag_is_named(caplog):
     ("cells", "options", "message"),
     [
         ([["a"], ["a", "b"]], {"multi_label": False}, "row 2 has several labels"),
-        ([[{"start": 0, "end": 4}]], {}, "row 1: .* marks parts of the text"),
+        ([[{"start": 0, "end": 4}]], {}, "row 1: .* is no entity"),
         ([["a", "a", "b"], ["b", "b", "b"]], {}, "may be votes"),
     ],
 )
