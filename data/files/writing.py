@@ -20,8 +20,8 @@ from .xlsx import is_storable, write_sheet
 
 log = logging.getLogger(__name__)
 
-_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
-SUFFIXES = (*_TABLES, *conll.SUFFIXES, *rasa.SUFFIXES)
+TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
+SUFFIXES = (*TABLES, *conll.SUFFIXES, *rasa.SUFFIXES)
 
 _PARQUET_ROWS = 10_000
 
@@ -66,7 +66,7 @@ class Output:
         """
         suffix, listed = self.path.suffix.lower(), (list(map(row.get, like)) for row in rows)
         if layout is None and suffix in (*conll.SUFFIXES, *rasa.SUFFIXES):
-            raise UserError(f"Cannot write these rows as {suffix}. Use {', '.join(_TABLES)}.")
+            raise UserError(f"Cannot write these rows as {suffix}. Use {', '.join(TABLES)}.")
         if suffix in (".parquet", ".csv", ".tsv", ".xlsx"):
             cells = len(like) * max(map(len, like.values()))
             limits.check_size(f"{self.path}, unless it is JSONL,", cells=cells)

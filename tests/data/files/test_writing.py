@@ -10,7 +10,7 @@ from textgraft import UserError
 from textgraft.data.files import xlsx
 from textgraft.data.files.options import ReadOptions
 from textgraft.data.files.tables import Table, read_table
-from textgraft.data.files.writing import SUFFIXES, Output
+from textgraft.data.files.writing import TABLES, Output
 
 TEXTS = ['say "hi", ok', "a\r\nb\rc\n", " tab\there ", "=1+2", "-3", '"open', "x\u2028y 🦑", "NA"]
 
@@ -35,7 +35,7 @@ def csv_column(path):
         return [row[0] for row in csv.reader(file)]
 
 
-@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("suffix", TABLES)
 def test_text_reads_back_exactly(tmp_path, suffix):
     texts = [*TEXTS, "'=1+2", "''@a", "'-3", "\x07 _x0007_ _x005F_x0041_ \uffff", "#N/A", "007"]
     write_augmented(path := tmp_path / f"out{suffix}", texts)
