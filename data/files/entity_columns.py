@@ -1,5 +1,6 @@
 """Which column holds a table's entities, and which others would go stale if a text changed."""
 
+import dataclasses
 import itertools
 import logging
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from typing import Literal, NamedTuple
 from ...errors import UserError
 from .annotations import ANNOTATIONS
 from .candidates import is_suggestion
-from .columns import asked_for
+from .columns import asked_for, find_text_columns
 from .label_cells import as_collection
 from .markup import count_marks
 from .options import LABEL_NAMES, ReadOptions, folded
@@ -24,6 +25,7 @@ _TOKEN_NAMES = ("tokens", "words", "token", "word")
 _SPAN_NAMES = ("entities", "spans", "ents", "slots")
 _TAG_NAMES = ("ner_tags", "ner", "ner_labels", "bio", "bio_tags", "iob", "iob_tags", "slot_labels")
 _LOOSE_NAMES = ("tags", "labels", "label", "tag")
+_USUAL_NAMES = (*_SPAN_NAMES, *_TAG_NAMES, *_LOOSE_NAMES)  # Offsets first: they need no tokens.
 _LEAST_MARKED = 0.1  # The share of rows from which marks in the text are taken for entities.
 
 
@@ -31,33 +33,40 @@ class EntityColumn(NamedTuple):
     name: str
     kind: Literal["spans", "results", "tags", "inline"]
 
+    @property
+    def is_named(self) -> bool:
+        """Whether its name says that it holds entities."""
+        return _leaf(self.name) in (*_USUAL_NAMES, *ANNOTATIONS)
 
-def find_entity_column(table: Table, options: ReadOptions) -> EntityColumn | None:
-    """It is "inline" only if the user names a column of text."""
+
+def find_entity_column(table: Table, options: ReadOptions, expected: bool) -> EntityColumn | None:
+    """`expected` is as for `read_entities`."""
     tokens = token_column(table, options)
     if asked := asked_for(table, options.entity_column, options.entity_flag("entity_column")):
         return _by_content(table, asked, tokens) or _as_asked(table, asked)
-    usual = (*_TAG_NAMES, *_SPAN_NAMES, *_LOOSE_NAMES)
-    nested = [name for name in table.nested if _leaf(name) in usual]
+    nested = [name for name in table.nested if _leaf(name) in _USUAL_NAMES]
     names = [name for name in (*table.columns, *nested) if name != tokens]
     names = [name for name in names if not is_suggestion(name)]
     found = [own for name in names if (own := _by_content(table, name, tokens))]
-    # Offsets come first, since they need no tokens.
-    for name in (*ANNOTATIONS, *_SPAN_NAMES, *_TAG_NAMES, *_LOOSE_NAMES):
+    for name in (*ANNOTATIONS, *_USUAL_NAMES):
         if named := [own for own in found if _leaf(own.name) == name]:
             found = named
             break
-    if len(found) > 1:
+    if len(found) > 1 and options.entities is not False:
         raise UserError(
             f"{table.source} has entities in {' and '.join(repr(own.name) for own in found)}. "
             f"Choose one with {options.entity_flag('entity_column')}."
         )
-    if not found:
+    if found:
+        return found[0]
+    if options.entities is not False:
         _refuse_a_row_for_each_token(table)
-    return found[0] if found else None
+    if text := _marked_text(table, options, expected):
+        return EntityColumn(text, "inline")
+    return _empty_column(table) if expected else None
 
 
-def empty_entity_column(table: Table) -> EntityColumn | None:
+def _empty_column(table: Table) -> EntityColumn | None:
     """One that is named as entities are, but lists none."""
     for name in filter(None, map(table.find, _SPAN_NAMES)):
         if not any(map(items_in, table.sample(name))):
@@ -114,13 +123,19 @@ def _refuse_a_row_for_each_token(table: Table) -> None:
             )
 
 
-def has_marks(table: Table) -> bool:
-    """Whether any column may have entities inside its texts."""
+def _marked_text(table: Table, options: ReadOptions, expected: bool) -> str | None:
+    """The column of the text, if that has entities inside it."""
     cells = (cell for name in table.columns for cell in table.sample(name))
-    return any("](" in cell or "]{" in cell for cell in map(str, cells))
+    if not any("](" in cell or "]{" in cell for cell in map(str, cells)):
+        return None
+    try:
+        text, *pair = find_text_columns(table, dataclasses.replace(options, label_column=None))
+    except UserError:  # Whoever reads the texts may know their column, or else will say this.
+        return None
+    return text if not pair and _marks_entities(table, text, options, expected) else None
 
 
-def marks_entities(table: Table, text: str, options: ReadOptions, expected: bool) -> bool:
+def _marks_entities(table: Table, text: str, options: ReadOptions, expected: bool) -> bool:
     """Whether the marks in a column of text are entities, and not Markdown or code."""
     counts = [count_marks(str(cell)) for cell in table.sample(text)]
     rows = sum(marks > 0 for marks, _ in counts)

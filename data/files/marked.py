@@ -8,20 +8,18 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ...errors import UserError
-from ..entities import Entities
+from ..entities import Entities, types_of
 from .annotations import set_aside
 from .columns import asked_for, find_text_columns, read_text, texts_of
 from .entity_columns import (
     Dependants,
     EntityColumn,
-    empty_entity_column,
     find_dependants,
     find_entity_column,
-    has_marks,
-    marks_entities,
     token_column,
 )
 from .forms import Record
+from .label_cells import label_key
 from .markup import read_markup
 from .nested import replaced
 from .options import ReadOptions
@@ -108,35 +106,49 @@ def read_entities(table: Table, options: ReadOptions, *, expected: bool = False)
         expected: Whether the training rows have entities. Then even a single mark inside a text
             is one, and a column of empty lists says that these rows have none.
     """
-    column, tokens = find_entity_column(table, options), token_column(table, options)
-    if column is None and tokens and (options.text_column or not table.find("text")):
-        rest = _without(table, None, find_dependants(table, tokens))
-        plain = _with_texts(rest, tokens, read_tokens(table, tokens)[0], listed=True)
-        return Marked(plain, _settled(table, plain, options, "text"), tokenised=True)
-    if column is None and has_marks(table):
-        text, *pair = find_text_columns(table, options)
-        if not pair and marks_entities(table, text, options, expected):
-            column = EntityColumn(text, "inline")
-    if column is None and expected:
-        column = empty_entity_column(table)
-    if column is None:
+    if column := find_entity_column(table, options, expected):
+        return _marked(table, column, options, expected)
+    tokens = token_column(table, options)
+    if not tokens or (table.find("text") and not options.text_column):
         return Marked(table, options)
+    rest = _without(table, None, find_dependants(table, tokens))
+    plain = _with_texts(rest, tokens, read_tokens(table, tokens)[0], listed=True)
+    return Marked(plain, _settled(table, plain, options, "text"), tokenised=True)
 
-    listed = tokens is not None and column.kind == "tags"
-    text = tokens if tokens and listed else _text_column(table, column, options)
+
+def _marked(table: Table, column: EntityColumn, options: ReadOptions, expected: bool) -> Marked:
+    tokenised = column.kind == "tags"
+    tokens = token_column(table, options) if tokenised else None
+    text = tokens or _text_column(table, column, options)
+    try:
+        texts, form = _read(table, text, column, options)
+    except UserError as error:
+        if column.is_named or options.entity_column:
+            raise
+        off = options.label_setting("entities", False)
+        raise UserError(f"{error} If {column.name!r} holds no entities, set {off}.") from None
+    if form and not (expected or tokenised or any(form.entities)):
+        return Marked(table, options)
     dependants = find_dependants(table, text, column.name)
-    texts, form = _read(table, text, column, options)
-    plain = _with_texts(_without(table, column, dependants), text, texts, listed)
-    options = _settled(table, plain, options, "text" if listed else text)
+    plain = _with_texts(_without(table, column, dependants), text, texts, listed=bool(tokens))
+    text = "text" if tokens else text
+    options = _settled(table, plain, options, text)
     if form is None or not (expected or any(form.entities)):
-        if form and column.kind != "tags":  # Nothing in it can go stale.
-            return Marked(table, options, column.kind == "tags")
-        return Marked(plain, options, column.kind == "tags")
-    count = sum(len(own or ()) for own in form.entities)
-    log.info(f"{table.source}: {count} entities in {column.name!r}.")
+        return Marked(plain, options, tokenised)
+    _report(form, column)
     opinions = [None if own is None else f"entities {own}" for own in form.entities]
-    left_out = set_aside(plain, opinions, {}, [options.text_column or text])
-    return Marked(plain, options, column.kind == "tags", form, dependants, left_out)
+    return Marked(
+        plain, options, tokenised, form, dependants, set_aside(plain, opinions, {}, [text])
+    )
+
+
+def _report(form: EntityForm, column: EntityColumn) -> None:
+    count, source = sum(len(own or ()) for own in form.entities), form.table.source
+    log.info(f"{source}: {count} entities in {column.name!r}.")
+    spellings: dict[str, str] = {}
+    for name in types_of(form.entities):
+        if (other := spellings.setdefault(label_key(name), name)) != name:
+            log.warning(f"{source}: {other!r} and {name!r} are read as two types of entity.")
 
 
 def plain_rows(table: Table, options: ReadOptions) -> Marked:
@@ -153,24 +165,11 @@ def read_texts(path: Path, options: ReadOptions) -> list[tuple[str, ...]]:
 def _text_column(table: Table, column: EntityColumn, options: ReadOptions) -> str:
     if column.kind == "inline":
         return column.name
-    asked = {
-        field: asked_for(table, getattr(options, field), options.flag(field))
-        for field in ("text_column", "pair_column")
-    }
-    others = {
-        name: cells
-        for name, cells in table.columns.items()
-        if name != column.name or column.kind == "results"
-    }
-    text, *pair = find_text_columns(
-        dataclasses.replace(table, columns=others),
-        dataclasses.replace(
-            options,
-            label_column=None,
-            text_column=asked["text_column"],
-            pair_column=asked["pair_column"],
-        ),
-    )
+    others = {name: cells for name, cells in table.columns.items() if name != column.name}
+    rest = dataclasses.replace(table, columns=others)
+    asked = asked_for(table, options.text_column, options.flag("text_column"))
+    unlabelled = dataclasses.replace(options, label_column=None)
+    text, *pair = find_text_columns(rest, _settled(table, rest, unlabelled, asked))
     if pair and not (options.pair_column and options.entities is False):
         raise UserError(
             f"{table.source} has pairs of texts, and entities in {column.name!r}, which can be "
@@ -224,7 +223,7 @@ def _with_texts(table: Table, name: str, texts: Sequence[str], listed: bool) -> 
     return dataclasses.replace(table, columns={**table.columns, column: cells})
 
 
-def _settled(table: Table, plain: Table, options: ReadOptions, text: str) -> ReadOptions:
+def _settled(table: Table, plain: Table, options: ReadOptions, text: str | None) -> ReadOptions:
     """The options by name, since the plain table's columns have other numbers."""
     label = options.label_column
     if label and (label.isdecimal() or table.find(label)):

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ...errors import UserError
 from ..entities import Entities
 from .annotations import is_cancelled
 from .forms import Record
@@ -71,7 +72,7 @@ class SpanLists:
         """The record of `row`, with this text and its entities."""
         items = self.items(row, text, entities)
         column, path = self.table.locate(self.column)
-        model = next(iter(self.table.sample(self.column)), [])
+        model: Any = next(iter(self.table.sample(self.column)), [])
         value: Any = items
         if isinstance(inner := unpacked(model), dict):
             value = {key: [item.get(key) for item in items] for key in inner}
@@ -79,10 +80,9 @@ class SpanLists:
             value = json.dumps(value, ensure_ascii=False, default=str)
         cell = record.get(column)
         if path and reach(cell, path) is None:  # The row had none, and so no place for any.
-            cell = next(own for own in self.table.columns[column] if reach(own, path) is not None)
-        return with_cell(
-            record | {column: replaced(cell, path, value)}, self.table, self.text_column, text
-        )
+            cell = (own if isinstance(own := unpacked(cell), dict) else {}) | {path: []}
+        record = with_cell(record | {column: cell}, self.table, self.column, value)
+        return with_cell(record, self.table, self.text_column, text)
 
     def items(self, row: int, text: str, entities: Entities) -> list[Any]:
         """The entities as the table spells them, with what still holds of those of `row`."""
@@ -211,4 +211,9 @@ def _is_about_a_span(item: Any) -> bool:
 def with_cell(record: Record, table: Table, name: str, value: Any) -> Record:
     """The record with `value` in one of the table's columns or nested fields."""
     column, path = table.locate(name)
-    return record | {column: replaced(record.get(column), path, value)}
+    if path and reach(cell := replaced(record.get(column), path, value), path) != value:
+        raise UserError(
+            f"Cannot write a copy's {name!r}, since that is spread over the items of a list. Give "
+            f"{table.source} a column of its own for it."
+        )
+    return record | {column: cell if path else value}

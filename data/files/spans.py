@@ -73,10 +73,10 @@ def items_in(cell: Any) -> list[Any]:
 
 def read_span(item: Any, where: str) -> Span:
     if is_typed_span(item):
-        fields = item
+        fields: Any = item
         if isinstance(item, dict):
             fields = [item.get(key_of(item, keys)) for keys in (STARTS, ENDS, TYPES, MENTIONS)]
-        start, end, name, mention = [*fields, None][:4]
+        start, end, name, mention = *fields[:3], fields[3] if fields[3:] else None
         names = list(map(spelling, name if isinstance(name, list) else [name]))
         if len(names) == 1 and names[0]:
             mention = mention if isinstance(mention, str) else None

@@ -52,7 +52,7 @@ def read_tokens(table: Table, name: str) -> tuple[list[str], list[Offsets]]:
 
 def like_cells(values: Sequence[Any], table: Table, name: str) -> Any:
     """A value for each token, as that column has them: as a list, or joined in a string."""
-    model = max(table.sample(name)[:20], key=lambda cell: len(str(cell)), default=[])
+    model: Any = max(table.sample(name)[:20], key=lambda cell: len(str(cell)), default=[])
     if not isinstance(model, str):
         return list(values)
     if as_collection(model) is not model:

@@ -154,7 +154,8 @@ class Export:
         (text,), entities, examples = made.texts, made.entities or (), self.examples
         intents = made.labels
         if intents is None and self.annotations:
-            intents = examples.label_names(np.searchsorted(examples.positions, made.labelled_like))
+            place = int(np.searchsorted(examples.positions, made.labelled_like))
+            intents = examples.label_names(place)
         if self.marked.form and made.entities is None:
             return None
         if isinstance(layout, ConllLayout):
@@ -164,7 +165,9 @@ class Export:
             record = as_rasa(text, entities)
         else:
             return None
-        record["intent"] = intents if examples.schema.multi_label else (intents or [None])[0]
+        record["intent"] = (
+            intents if examples.schema.multi_label else next(iter(intents or ()), None)
+        )
         read = [*self.text_columns, *self.label_columns, *record]
         record |= single_values(self.marked.plain.record(made.source_row), without=read)
         return record | {name: getattr(made, name) for name in COLUMNS}

@@ -259,3 +259,17 @@ def test_lists_from_python():
         read_listed(["Oslo", "Rome"], [[], [(0, 5, "city")]])
     with pytest.raises(UserError, match="2 texts, but entities for 1"):
         read_listed(["Oslo", "Rome"], [[]])
+
+
+def test_what_may_be_a_mistake_is_named(read, caplog):
+    read("a.jsonl", [{"text": "Oslo Rome", "entities": [[0, 3, "city"], [5, 9, "City"]]}])
+    assert "'City' and 'city' are read as two types" in caplog.text
+    assert "1 entities begin or end inside a word, such as 'Osl'" in caplog.text
+
+
+def test_spans_of_another_kind_can_be_turned_off(read):
+    years = {"start": 2020, "end": 2024, "type": "term"}
+    records = [{"text": text, "label": text, "period": years} for text in "ab"]
+    with pytest.raises(UserError, match="If 'period' holds no entities, set --no-entities"):
+        read("a.jsonl", records)
+    assert read("a.jsonl", records, entities=False).classes == ("a", "b")

@@ -195,3 +195,24 @@ def test_datasets_loads_the_output_and_keeps_its_features(augment, tmp_path):
     last = made[-1]
     tagged = [(w, TAG_NAMES[t]) for w, t in zip(last["tokens"], last["ner_tags"], strict=True) if t]
     assert tagged == [("Casa", "B-place"), ("Verde", "I-place"), ("Monday", "B-day")]
+
+
+def test_nested_entities_leave_their_neighbours_alone(augment):
+    first = {"text": TEXTS[0], "gold": {"entities": ENTITIES[0], "by": "ann"}}
+    content = "\n".join(map(json.dumps, [first, {"text": "hello there", "gold": {"by": "bo"}}]))
+    *_, copy, other = records_of(augment("a.jsonl", ".jsonl", content=content))
+    assert mentions(copy["text"], copy["gold"]["entities"]) == MENTIONS[0]
+    assert other["gold"] == {"by": "bo", "entities": []}
+
+
+def test_what_has_no_place_in_the_output_is_refused(tmp_path, capsys):
+    tokens = [{"orth": "flying", "ner": "O"}, {"orth": "Oslo", "ner": "U-city"}]
+    for record, suffix, message in [
+        ({"text": "flying Oslo", "tokens": tokens}, ".jsonl", "spread over the items of a list"),
+        ({"text": "flying Oslo", "spans": [[7, 11, "city"]]}, ".yml", "one intent a row"),
+        ({"text": "flying Oslo"}, ".conll", "CoNLL is for rows with entities"),
+    ]:
+        (source := tmp_path / "a.jsonl").write_text(json.dumps(record))
+        flags = [f"--out={tmp_path}/b{suffix}", "--method=typo", "--rate=0.9"]
+        assert launch.main(["augment", str(source), *flags]) == 2
+        assert message in capsys.readouterr().err
