@@ -45,7 +45,8 @@ def test_links_lead_to_files_and_headings_that_exist():
 
     broken = []
     for page in PAGES:
-        links = re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8"))
+        prose = re.sub(r"`[^`\n]+`", "code", page.read_text("utf-8"))  # It may mark an entity.
+        links = re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose)
         for name, anchor in links:
             path = page.parent / name if name else page
             if not path.exists() or (anchor and anchor not in anchors(path)):
