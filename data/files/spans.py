@@ -76,10 +76,10 @@ def read_span(item: Any, where: str) -> Span:
         fields: Any = item
         if isinstance(item, dict):
             fields = [item.get(key_of(item, keys)) for keys in (STARTS, ENDS, TYPES, MENTIONS)]
-        start, end, name, mention = *fields[:3], fields[3] if fields[3:] else None
+        start, end, name = fields[0], fields[1], fields[2]
         names = list(map(spelling, name if isinstance(name, list) else [name]))
         if len(names) == 1 and names[0]:
-            mention = mention if isinstance(mention, str) else None
+            mention = fields[3] if fields[3:] and isinstance(fields[3], str) else None
             return Span(int(start), int(end), names[0], mention, item)
     raise UserError(
         f"{where}: {str(item)[:80]} is no entity. Give each a start, an end and one type, as in "
