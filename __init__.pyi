@@ -5,6 +5,7 @@ from . import models as models
 from .errors import UserError as UserError
 from .trainers.commands.augment_data import augment_data as augment_data
 from .trainers.commands.collator import Collator as Collator
+from .trainers.commands.entity_tagger import EntityTagger as EntityTagger
 from .trainers.commands.estimator import TextClassifier as TextClassifier
 from .trainers.commands.fit_generator import fit as fit
 from .trainers.commands.train import train as train

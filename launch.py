@@ -319,7 +319,11 @@ def _predict(arguments: list[str]) -> None:
         _say(f"{done.unreadable} of them have only unknown tokens, so their prediction is a guess.")
     if done.no_label:
         _say(f"To {done.no_label} of them no label applies, so their prediction is [].")
-    if flags.min_confidence:
+    if done.entities is not None:
+        _say(f"They have {done.entities} entities.")
+    if done.unsure_entities:
+        _say(f"{done.unsure_entities} more were left out: their confidence is too low.")
+    if done.unsure or (flags.min_confidence and done.entities is None):
         _say(f"{done.unsure} of them have no prediction: their confidence is too low.")
     if done.unsure and done.sure_accuracy is not None:
         _say(f"Of the predictions that were made, {done.sure_accuracy:.1%} match the labels.")

@@ -4,7 +4,7 @@ python benchmarks/multi_label.py                                  the whole tabl
 python benchmarks/multi_label.py --rows 100 --programs no_names wrong_names
 
 All get the same encoder and the same two files from $TEXTGRAFT_DATA. Each run is a new process with
-no compiled programs, on one core, and its time is the processor's until it has scored the test rows.
+no compiled programs, on one core, and is timed in processor seconds, with its test rows.
 """
 
 import argparse

@@ -1,8 +1,17 @@
-"""Starting points that belong to no paper. The last two have what `train` chooses for SST-2."""
+"""Starting points that belong to no paper. They have what `train` chooses for their learners."""
 
 from ..data import DataConfig
-from .learners import CONTRASTIVE, FROZEN
-from .schema import FROZEN_COPIES, MPNET, Config, GeneratorConfig, ModelConfig, TrainConfig
+from .learners import CONTRASTIVE, FROZEN, TAGGER
+from .schema import (
+    FROZEN_COPIES,
+    MINILM,
+    MPNET,
+    AugmentConfig,
+    Config,
+    GeneratorConfig,
+    ModelConfig,
+    TrainConfig,
+)
 
 CONFIGS = {
     "plain": Config(description="every setting at its default, for your own flags"),
@@ -19,5 +28,12 @@ CONFIGS = {
         model=ModelConfig(name=MPNET, tuned_layers=4),
         generator=GeneratorConfig(copies=FROZEN_COPIES),
         train=TrainConfig(min_steps=20, learning_rate=3e-4),
+    ),
+    "tagger": Config(
+        description="marks entities, with mention_replace; give it a file by --config.data.name",
+        learner=TAGGER,
+        model=ModelConfig(name=MINILM),
+        augment=AugmentConfig(method="mention_replace"),
+        train=TrainConfig(batch_size=8, min_steps=250, learning_rate=2e-4),
     ),
 }

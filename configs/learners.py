@@ -15,6 +15,7 @@ class LearnerEntry(NamedTuple):
             `--frozen-model`.
         offline: It takes all augmentation as text, from `TrainingData.copies`.
         tasks: Those that it can learn.
+        tags: It marks entities, and learns nothing but rows that have them.
     """
 
     module: str
@@ -23,9 +24,14 @@ class LearnerEntry(NamedTuple):
     embeds: bool
     offline: bool = True
     tasks: tuple[str, ...] = (SINGLE_LABEL, MULTI_LABEL)
+    tags: bool = False
+
+    def learns(self, schema: Schema) -> bool:
+        return schema.task_name in self.tasks and self.tags == bool(schema.entity_types)
 
 
-FINETUNE, FROZEN, CONTRASTIVE, SIGMOID = "finetune", "frozen", "contrastive", "sigmoid"
+FINETUNE, FROZEN, CONTRASTIVE = "finetune", "frozen", "contrastive"
+SIGMOID, TAGGER = "sigmoid", "tagger"
 
 LEARNERS = {
     FINETUNE: LearnerEntry(
@@ -56,11 +62,22 @@ LEARNERS = {
         offline=False,
         tasks=(MULTI_LABEL,),
     ),
+    TAGGER: LearnerEntry(
+        "textgraft.trainers.learners.tagger",
+        "tunes an encoder to mark entities, and to tell each row's intent if it has one",
+        updates=True,
+        embeds=False,
+        offline=False,
+        tasks=(SINGLE_LABEL,),
+        tags=True,
+    ),
 }
 
 
 def default_learner(schema: Schema) -> str:
     """The one that `train` uses for rows of this kind."""
+    if schema.entity_types:
+        return TAGGER
     if not schema.multi_label:
         return CONTRASTIVE
     return SIGMOID if schema.texts == 1 else FINETUNE

@@ -60,7 +60,7 @@ class ModelConfig:
         keep_head: `name` is a classifier of the same labels, and its output layer is kept.
         pooling: How a sentence encoder makes a row's vector: by its "own" sentence-transformers
             modules, or as the "mean" of its last states.
-        tuned_layers: How many of the upper layers the contrastive or the sigmoid learner tunes.
+        tuned_layers: How many of the upper layers learn, for any learner but fine-tuning.
         add_prompt: Give a sentence encoder the prompt that it needs but does not declare in its
             files, as E5 needs "query: ".
     """
@@ -379,7 +379,8 @@ class Config:
         name, model = self.learner, self.model
         if name not in LEARNERS:
             raise unknown("learner", name, LEARNERS)
-        if LEARNERS[name].embeds and (model.keep_head or model.name in ("cnn", "lstm")):
+        needs_encoder = LEARNERS[name].embeds or LEARNERS[name].tags
+        if needs_encoder and (model.keep_head or model.name in ("cnn", "lstm")):
             raise UserError(f"The {name} learner takes a pretrained encoder, and keeps no head.")
 
 

@@ -130,7 +130,10 @@ class Schema:
     def task(self) -> "Task":
         # Not above, since `list` needs no JAX.
         from ..models.tasks import MultiLabel, SingleLabel
+        from .entity_task import Tagging
 
+        if self.entity_types:
+            return Tagging(self.entity_types, len(self.classes) > 1, self.tokenised)
         return MultiLabel(thresholds=self.thresholds) if self.multi_label else SingleLabel()
 
 
@@ -234,6 +237,15 @@ class Examples:
         if self.schema.multi_label:
             return (self.labels == 1).astype(np.float32)
         return OneHot(self.labels, len(self.classes))[:]
+
+    @property
+    def truth(self) -> np.ndarray:
+        """What the task's `metrics` score against."""
+        if self.entities is None:
+            return self.probabilities
+        from .entity_task import Tagged, one_a_row  # Not above, since `list` needs no JAX.
+
+        return one_a_row(map(Tagged, self.entities, self.labels.tolist()))
 
     @property
     def targets(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -43,9 +43,15 @@ class Task(Protocol):
     def scored_by(self, main_metric: str, more: Mapping[str, Metric]) -> "Task":
         """The same task, with `more` metrics, and any one of them all as the main one."""
 
+    def to_json(self, logits: Logits) -> list[Any]:
+        return logits.tolist()
+
+    def from_json(self, rows: list[Any]) -> Logits:
+        return np.array(rows, np.float32)
+
 
 @dataclasses.dataclass(frozen=True)
-class SingleLabel:
+class SingleLabel(Task):
     """Each row has one class, or a distribution over the classes."""
 
     main_metric: str = "accuracy"
@@ -86,7 +92,7 @@ class SingleLabel:
 
 
 @dataclasses.dataclass(frozen=True)
-class MultiLabel:
+class MultiLabel(Task):
     """Any number of the classes apply to a row, and each has a probability of its own.
 
     Attributes:

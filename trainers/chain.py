@@ -15,7 +15,7 @@ from .. import augment, data, hosts
 from ..augment import Augmentation, registry
 from ..augment.batch import TOKEN_FIELDS, Batch, select
 from ..augment.registry import MethodCall
-from ..configs.learners import LEARNERS, default_learner
+from ..configs.learners import FINETUNE, LEARNERS
 from ..configs.schema import Config
 from ..data.examples import Text
 from ..data.parsing.backends import parser_version
@@ -24,6 +24,7 @@ from ..errors import UserError
 from ..models.word_level.classifiers import WORD_CLASSIFIERS
 from .generators.providers import Providers, needs_of
 from .learners.base import pretrained_encoder, rows_in_an_epoch
+from .learners.suitability import check_learner
 from .loop.hooks import Hooks
 from .offline.edit import has_text
 from .offline.pipeline import Pipeline, refuse_leading_relabel
@@ -57,7 +58,7 @@ class Chain:
         self.config, self.teacher, self.judge, self.hooks = config, teacher, judge, hooks
         self.task = hooks.task(rows.schema, config.validation.metric)
         self.calls = calls = registry.calls(config.augment.method, config.augment.options)
-        _check_task(config, rows, teacher)
+        check_learner(config, rows, has_teacher=teacher is not None)
         registry.check_task(calls, rows.schema.task_name, rows.entities is not None)
         self._text_only = LEARNERS[config.learner].offline
         self._steps = config.train.updates(rows_in_an_epoch(config, rows))
@@ -196,33 +197,12 @@ class Chain:
             )
         if (model := self.config.model.name) in WORD_CLASSIFIERS and any(in_step.mixes_at):
             raise UserError(f"{model} has no hidden layers to mix rows at. Use embedmix.")
-        if LEARNERS[self.config.learner].embeds and (
-            in_step.needs_saliency or not in_step.yields_text
-        ):
+        if self.config.learner != FINETUNE and (in_step.needs_saliency or not in_step.yields_text):
             raise UserError(
-                f"{in_step.name} reaches into the classifier's layers, and the "
-                f"{self.config.learner} learner gives it only tokens. Use --learner finetune."
+                f"{in_step.name} reaches into a classifier's layers, and the {self.config.learner} "
+                "learner gives it only tokens. For a classifier, use --learner finetune."
             )
         return in_step
-
-
-def _check_task(config: Config, rows: data.Examples, teacher: TeacherProvider | None) -> None:
-    several = rows.schema.multi_label
-    if rows.schema.task_name not in LEARNERS[config.learner].tasks:
-        raise UserError(
-            f"These rows have {'several labels' if several else 'one label'} each, which the "
-            f"{config.learner} learner cannot learn. Use --learner {default_learner(rows.schema)}."
-        )
-    if several and config.class_weights:
-        raise UserError(
-            "Class weights are for one label a row. With several, a rare label gets a threshold of "
-            "its own instead. Leave out --class-weights."
-        )
-    if several and rows.unlabelled and (not teacher or LEARNERS[config.learner].offline):
-        raise UserError(
-            "With several labels a row, only a student learns from unlabelled rows, which its "
-            "teacher labels. Leave them out, or give --student NAME."
-        )
 
 
 def edits_text(calls: Sequence[MethodCall]) -> bool:

@@ -36,6 +36,7 @@ Settings = Mapping[str, object]
 """Fields of a `Config`, by their dotted keys."""
 
 _FOLDS = 5
+_TAGGER_METHOD = "mention_replace"
 _MOST_COPIES = 50
 _STUDENT_MIXING = {"augment.method": "randmix", "augment.options.randmix.max_ratio": 0.5}
 _STUDENT_FILLING = {
@@ -130,15 +131,17 @@ def copies_for_epochs(train: TrainConfig, rows: int) -> int:
 
 
 def _for_task(schema: Schema, given: Settings) -> dict[str, object]:
-    """The learner; and with several labels a row, the one method that is known to help."""
-    learner = str(given.get("learner", default_learner(schema)))
-    chosen: dict[str, object] = {"learner": learner}
+    """The learner; and for several labels a row or entities, its encoder and a method."""
+    chosen: dict[str, object] = {"learner": default_learner(schema)}
+    config = _without_rows({**chosen, **given})
+    learner = config.learner
     if schema.multi_label:
-        config = _without_rows({**chosen, **given})
         if LEARNERS[learner].updates:  # In the same time, it learns more than a larger encoder.
             chosen["model.name"] = MINILM
         chosen["augment.method"] = "none" if LEARNERS[learner].offline else "concat"
         chosen["data.use_unlabelled"] = config.augment.has_teacher and learner == FINETUNE
+    if LEARNERS[learner].tags:
+        chosen |= {"model.name": MINILM, "augment.method": _TAGGER_METHOD}
     return chosen
 
 

@@ -79,10 +79,10 @@ def _harmless_keys(chain: Chain) -> list[str]:
     keys = ["augment.show", "train.checkpoint_every", "generator.max_requests"]
     # Where these matter, the generator's or the teacher's identity tells them.
     keys += ["generator.label_vectors", "generator.teacher_learner"]
-    keys += ["data.multi_label"]  # What it changes is in the digests of the rows.
+    keys += ["data.multi_label", "data.entities"]  # What they change is in the digests of the rows.
     if not learner.embeds:
         keys += ["model.pooling", "model.add_prompt"]
-    if not (learner.embeds and learner.updates):
+    if not (learner.tags or (learner.embeds and learner.updates)):
         keys += ["model.tuned_layers"]
     uses = {
         "parser": chain.needs_spans,

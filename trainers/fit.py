@@ -111,7 +111,8 @@ def held_out(rows: data.Examples, model: Predictor, chain: Chain) -> HeldOut:
     """The model's logits for rows that it has not seen, and for a report its teacher's too."""
     found = {name: own.logits(rows.texts) for name, own in _to_score(model, chain).items()}
     logits = found["logits"]
-    return HeldOut(rows, logits, found.get("teacher"), answers=model.schema.task.decide(logits))
+    task = dataclasses.replace(rows.schema, thresholds=model.schema.thresholds).task
+    return HeldOut(rows, logits, found.get("teacher"), answers=task.decide(logits))
 
 
 def _to_score(model: Predictor, chain: Chain) -> dict[str, Predictor]:

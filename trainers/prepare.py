@@ -14,6 +14,7 @@ from ..augment import Augmentation
 from ..augment.options import at_step
 from ..configs.learners import LEARNERS
 from ..data.parsing import parse_examples
+from ..data.windows import in_windows
 from ..errors import UserError
 from ..models.packing import shared_width
 from ..storage import digest
@@ -41,6 +42,8 @@ def prepare(rows: data.Examples, chain: Chain, *, shared_programs: bool = False)
         names = usable_names(rows, untuned)
     if names and not learner.offline:
         pool = with_names_as_rows(pool, names)
+    if learner.tags and chain.tokenizer:  # A quarter of each window is left for its row to grow.
+        pool = in_windows(pool, chain.tokenizer, config.model.max_length * 3 // 4)
     copies = _offline_copies(chain, pool) if chain.offline else []
     training = TrainingData(
         rows,
@@ -60,9 +63,19 @@ def prepare(rows: data.Examples, chain: Chain, *, shared_programs: bool = False)
     tokenizer = chain.tokenizer or data.word_tokenizer(text for row in texts for text in row)
     augmentation = chain.in_step(_providers(chain, pool), tokenizer, texts)
     parses = parse_examples(pool, config.parser) if augmentation.needs_spans else None
-    limit, raw, several = config.model.max_length, config.augment.raw, rows.schema.multi_label
+    limit, entities = config.model.max_length, None
+    if pool.entities is not None:
+        entities = [*pool.entities, *(copy.entities for copy in copies)]
     corpus = data.encode(
-        texts, labels, tokenizer, parses=parses, max_length=limit, raw=raw, multi_label=several
+        texts,
+        labels,
+        tokenizer,
+        parses=parses,
+        max_length=limit,
+        raw=config.augment.raw,
+        multi_label=rows.schema.multi_label,
+        entities=entities,
+        entity_types=rows.schema.entity_types,
     )
     warn_of_cuts("training", [row.cut for row in corpus.rows], limit)
     corpus = corpus.narrowed(2 if augmentation.lengthens else 1)

@@ -12,13 +12,15 @@ from jaxtyping import Float, Int
 
 from ...errors import UserError
 from ..corpus import as_rows
-from ..examples import HIDDEN, MULTI_LABEL, Columns, Examples, LabelForm, Schema, Text
+from ..entities import types_of
+from ..examples import HIDDEN, MULTI_LABEL, NO_CLASSES, Columns, Examples, LabelForm, Schema, Text
 from .frames import label_list
 from .label_names import as_sentence
 from .label_sets import clean_label_sets, find_label_sets
 from .labels import UNKNOWN, clean_labels, find_classes
 from .options import ReadOptions
 from .tables import Table
+from .to_tag import read_listed
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,21 @@ def labelled_rows(
         raise UserError("Either the labelled and the unlabelled rows are both pairs, or neither.")
     examples = dataclasses.replace(examples, unlabelled=pool).select(np.flatnonzero(known))
     return _weighted(examples, weights[known])
+
+
+def tagged_rows(texts: Any, entities: Any, intents: Any, options: ReadOptions) -> Examples:
+    """From texts with their entities, or from tokens with their tags."""
+    if entities is None:
+        raise UserError("A tagger requires y to be passed, but the target y is None.")
+    rows, marked, tokenised = read_listed(texts, entities, options.tags)
+    assert marked is not None
+    numbers, schema = np.zeros(len(rows), int), Schema(NO_CLASSES)
+    if intents is not None:
+        numbers, schema = _read_labels(intents, options)
+        if len(numbers) != len(rows) or np.any(numbers == HIDDEN):
+            raise UserError(f"Give an intent for each of the {len(rows)} rows, or for none.")
+    schema = dataclasses.replace(schema, entity_types=tuple(types_of(marked)), tokenised=tokenised)
+    return Examples(rows, numbers, schema, np.arange(len(rows)), len(rows), entities=marked)
 
 
 def true_labels(labels: Any, schema: Schema, options: ReadOptions) -> np.ndarray:

@@ -215,6 +215,30 @@ class Classifier(nnx.Module):
         return self.output(dropout(key, hidden, arch.head_dropout))
 
 
+class Tagger(nnx.Module):
+    """Gives each slot a tag, and each row an intent from the mean of its states."""
+
+    def __init__(self, arch: Architecture, tags: int, intents: int, rngs: nnx.Rngs) -> None:
+        self.encoder = Encoder(arch, rngs)
+        self.output = dense(arch.hidden, tags, "float32", rngs)
+        self.intent = dense(arch.hidden, intents, "float32", rngs)
+
+    def __call__(
+        self, ids: Ids, segments: Ids, layout: Layout, key: Key = None
+    ) -> tuple[Float[Array, "lane slot tag"], ClassScores]:
+        keys = split(key, 3)
+        x = self.encoder.embed(ids, segments, layout, keys[0])
+        x = self.features(self.encoder.layers(x, layout, key=keys[1])).astype(jnp.float32)
+        x = dropout(keys[2], x, self.encoder.arch.head_dropout)
+        own = jnp.arange(len(layout.first))[:, None] == jnp.ravel(layout.row)
+        means = own @ x.reshape(-1, x.shape[-1]) / jnp.maximum(own.sum(axis=1, keepdims=True), 1)
+        return self.output(x), self.intent(means)
+
+    def features(self, x: States) -> States:
+        """What a family puts between its encoder and the tags."""
+        return x
+
+
 class MaskedLM(nnx.Module):
     """Predicts the token at each slot. The output matrix is the word table itself."""
 

@@ -48,7 +48,7 @@ _ROBERTA = WeightNames(
         "norm": "lm_head.layer_norm",
         "": "lm_head",
     },
-    unused=rf"{_BUFFERS}|(pooler\.dense|lm_head\.decoder|qa_outputs)\..*",
+    unused=rf"{_BUFFERS}|(pooler\.dense|lm_head\.decoder|qa_outputs)\..*|classifier\.\w+",
 )
 _DISTILBERT = WeightNames(
     prefix="distilbert.",

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..hf.hub import Supported
 from ..hf.weights import WeightNames
-from .bert import Architecture, Classifier, Encoder, MaskedLM
+from .bert import Architecture, Classifier, Encoder, MaskedLM, Tagger
 
 BIDIRECTIONAL: Supported = {"is_decoder": [False], "is_causal": [False], "causal_mask": [False]}
 
@@ -28,3 +28,12 @@ class EncoderFamily:
     encoder: type[Encoder] = Encoder
     classifier: type[Classifier] = Classifier
     masked_lm: type[MaskedLM] = MaskedLM
+    tagger: type[Tagger] = Tagger
+
+    @property
+    def tagger_names(self) -> WeightNames:
+        """Every family's token classifier calls its last layer the same."""
+        modules = {**self.names.modules, "output": "classifier"}
+        return dataclasses.replace(
+            self.names, modules=modules, unused=rf"{self.names.unused}|classifier\..*"
+        )

@@ -11,7 +11,7 @@ from ...storage import digest
 from ..hf.hub import check_settings, model_digest, model_folder, read_config, tokenizer_digest
 from ..hf.tokenizer import Tokenizer, check_size, load_tokenizer
 from ..hf.weights import Weights
-from .bert import Classifier, Encoder, MaskedLM
+from .bert import Classifier, Encoder, MaskedLM, Tagger
 from .e5 import e5_prompt
 from .families import FAMILIES
 from .sentence import SentenceEncoder
@@ -114,6 +114,15 @@ class Pretrained:
             new = ["output"]
             if not weights.has(("pooler", "kernel")):
                 new += [name for name in vars(abstract) if name.startswith("pooler")]
+        return weights.fill(abstract, new=new, seed=seed)
+
+    def tagger(self, tags: int, intents: int, *, seed: int = 0, keep_head: bool = False) -> Tagger:
+        """Its heads are new, unless `keep_head` keeps a saved tagger's for the tags."""
+        weights = Weights(self.name, self.family.tagger_names, self.arch.depth)
+        abstract = nnx.eval_shape(lambda: self.family.tagger(self.arch, tags, intents, nnx.Rngs(0)))
+        new = ["intent"] if keep_head else ["intent", "output"]
+        if not weights.has(("transform", "kernel")):
+            new += ["transform", "norm"]
         return weights.fill(abstract, new=new, seed=seed)
 
     def masked_lm(self) -> MaskedLM:

@@ -133,6 +133,18 @@ class Classifier(bert.Classifier):
         return self.output(dropout(key, hidden, self.encoder.arch.head_dropout))
 
 
+class Tagger(bert.Tagger):
+    def __init__(self, arch: Any, tags: int, intents: int, rngs: nnx.Rngs) -> None:
+        self.encoder = Encoder(arch, rngs)
+        self.transform = dense(arch.hidden, arch.hidden, arch.dtype, rngs, bias=False)
+        self.norm = _norm(arch, rngs)
+        self.output = dense(arch.hidden, tags, "float32", rngs)
+        self.intent = dense(arch.hidden, intents, "float32", rngs)
+
+    def features(self, x: States) -> States:
+        return self.norm(gelu(self.transform(x)))
+
+
 class MaskedLM(bert.MaskedLM):
     def __init__(self, arch: Any, tokenizer: Tokenizer, rngs: nnx.Rngs) -> None:
         self.tokenizer, self.encoder = tokenizer, Encoder(arch, rngs)
@@ -205,5 +217,5 @@ _NAMES = WeightNames(
 )
 
 MODERNBERT = EncoderFamily(
-    "ModernBert", _architecture, _NAMES, _SETTINGS, Encoder, Classifier, MaskedLM
+    "ModernBert", _architecture, _NAMES, _SETTINGS, Encoder, Classifier, MaskedLM, Tagger
 )

@@ -10,8 +10,8 @@ import tokenizers
 from flax import nnx
 
 from ..hf.hub import TOKENIZER_FILES, model_folder, weight_files
-from ..hf.weights import write_tensors
-from .bert import Classifier
+from ..hf.weights import WeightNames, write_tensors
+from .bert import Classifier, Tagger
 from .load import Pretrained
 from .sentence import Dense, SentenceEncoder
 from .sentence_modules import write_modules
@@ -26,7 +26,7 @@ def save_classifier(
     multi_label: bool = False,
 ) -> None:
     """Saves `model` with the config and tokenizer of `base`, the checkpoint that it began as."""
-    _save_weights(folder, model, base)
+    _save_weights(folder, model, base.family.names)
     _save_config(
         folder,
         base,
@@ -35,6 +35,23 @@ def save_classifier(
         problem_type="multi_label_classification" if multi_label else "single_label_classification",
         id2label=dict(enumerate(classes)),
         label2id={name: number for number, name in enumerate(classes)},
+    )
+    _save_tokenizer(folder, base, max_length)
+
+
+def save_tagger(
+    folder: Path, model: Tagger, base: Pretrained, tags: Sequence[str], max_length: int
+) -> None:
+    """Saves all of `model` but its head for intents, which transformers has no place for."""
+    parts = {name: part for name, part in nnx.iter_children(model) if name != "intent"}
+    _save_weights(folder, nnx.Dict(parts), base.family.tagger_names)
+    _save_config(
+        folder,
+        base,
+        architectures=[f"{base.family.class_prefix}ForTokenClassification"],
+        dtype="float32",
+        id2label=dict(enumerate(tags)),
+        label2id={name: number for number, name in enumerate(tags)},
     )
     _save_tokenizer(folder, base, max_length)
 
@@ -49,7 +66,7 @@ def save_sentence_encoder(
     """Saves the `tuned` encoder, or with None, a copy of the checkpoint `base`."""
     write_modules(folder, base.modules, base.arch.hidden, max_length, head)
     if tuned:
-        _save_weights(folder, nnx.Dict(encoder=tuned.encoder), base)
+        _save_weights(folder, nnx.Dict(encoder=tuned.encoder), base.family.names)
         _save_config(
             folder, base, architectures=[f"{base.family.class_prefix}Model"], dtype="float32"
         )
@@ -59,8 +76,8 @@ def save_sentence_encoder(
     _save_tokenizer(folder, base, max_length)
 
 
-def _save_weights(folder: Path, model: nnx.Module, base: Pretrained) -> None:
-    names, tensors = base.family.names, {}
+def _save_weights(folder: Path, model: nnx.Module, names: WeightNames) -> None:
+    tensors = {}
     for path, parameter in nnx.to_flat_state(nnx.state(model, nnx.Param)):
         name, value = names.translate(path), np.asarray(parameter[...])
         if path[0] == "encoder" or name.startswith("pooler."):

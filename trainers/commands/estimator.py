@@ -1,29 +1,22 @@
 """A text classifier with scikit-learn's interface."""
 
-import dataclasses
-import json
 import logging
-import shutil
 import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 from jaxtyping import Float
 from sklearn.base import (
-    BaseEstimator,
     ClassifierMixin,
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
 from sklearn.utils import ClassifierTags, Tags, TransformerTags
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import column_or_1d
 
 from ...augment import registry
 from ...augment.registry import AnyMethod
-from ...configs.overrides import override
-from ...configs.schema import Config
 from ...data.examples import HIDDEN, Examples, Text
 from ...data.files.arrays import (
     labelled_rows,
@@ -33,33 +26,24 @@ from ...data.files.arrays import (
     with_class_weights,
     with_label_names,
 )
-from ...data.files.options import ReadOptions
-from ...data.splits import Splits
-from ...errors import Damaged, UserError
+from ...errors import UserError
 from ...models.tasks import Logits, widened
 from ..defaults import (
     Settings,
-    about_data,
     check_label_names,
     resolve,
     student_settings,
     usable_rows,
 )
-from ..fit import check
 from ..generators.budget import request_budget
-from ..learners.base import Model
-from ..learners.saved_model import SavedModel, copy_model, find_model, open_model
-from ..loop.state import Store
-from ..workdir import gcs, migrations, records
-from .results import QUOTING_ROWS, train_and_score
-from .terminal import main_metric, terminal_report
+from ..learners.saved_model import SavedModel
+from ..workdir import migrations
+from .estimator_base import Estimator, read_options
 
 log = logging.getLogger(__name__)
 
 
-class TextClassifier(
-    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator
-):
+class TextClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Estimator):
     """What `launch.py train` trains, as a scikit-learn estimator.
 
     `X` is a list, an array or a Series of strings; or for pairs, rows of two strings. `y` has
@@ -112,7 +96,7 @@ class TextClassifier(
         with registry.naming(self.method or "") as method:
             given = self._given(method, has_unlabelled=unlabelled is not None)
             return self._fit(
-                labelled_rows(X, y, unlabelled, sample_weight, _read_options(given)), given
+                labelled_rows(X, y, unlabelled, sample_weight, read_options(given)), given
             )
 
     def _fit(self, rows: Examples, given: Settings) -> Self:
@@ -126,20 +110,7 @@ class TextClassifier(
             check_label_names(config, "label_names")
         if rows.unlabelled and not config.data.use_unlabelled:
             log.warning(f"Left out {len(rows.unlabelled)} rows that have no label.")
-        rows, folder = usable_rows(rows, config.data), tempfile.TemporaryDirectory()
-        workdir = Path(folder.name)
-        results = train_and_score(Splits(rows, None, None), check(config, rows), workdir, Store())
-        shutil.rmtree(workdir / "teacher", ignore_errors=True)
-        if config.validation.folds and not main_metric(results["dev"]):
-            log.warning("There are too few rows to hold any out, so the model is not calibrated.")
-        self._open(folder)
-        self.results_ = json.loads(json.dumps(results | {"config": dataclasses.asdict(config)}))
-        return self
-
-    @property
-    def report_(self) -> str:
-        """What `launch.py train` prints: the held-out score, weak classes and doubtful labels."""
-        return terminal_report(self.results_)
+        return self._train(usable_rows(rows, config.data), config)
 
     def predict_proba(self, X: Any) -> Float[np.ndarray, "row class"]:
         """A text that is blank gets the same probability for every class; among several, 0."""
@@ -175,7 +146,7 @@ class TextClassifier(
         F1, use a scorer such as "f1_micro". A run that was trained on a file has "1" for a label,
         and 1 matches it.
         """
-        schema, options = self._model.schema, _read_options(self.settings or {})
+        schema, options = self._model.schema, read_options(self.settings or {})
         guesses = schema.task.decide(self._logits(X))
         truth = true_labels(y, schema, options)
         if len(truth) != len(guesses):
@@ -188,33 +159,6 @@ class TextClassifier(
         else:
             right, known = truth == guesses, truth != HIDDEN
         return float(np.average(right, weights=known * read_weights(sample_weight, len(truth))))
-
-    def save(self, path: str | Path) -> None:
-        """Writes a model folder, which `load` and `launch.py predict` open.
-
-        A model that is there already is replaced only once the new one is whole.
-        """
-        check_is_fitted(self)
-        if gcs.address(path):
-            raise UserError(f"save writes to a local folder, not to {path}.")
-        copy_model(Path(self._folder.name, "model"), Path(path).expanduser())
-
-    @classmethod
-    def load(cls, path: str | Path) -> Self:
-        """Opens what `save` wrote, a finished run's workdir, or its model folder."""
-        folder, loaded = tempfile.TemporaryDirectory(), cls()
-        try:
-            with gcs.model_copy(path) as local:
-                found = find_model(local)
-                copy_model(found, Path(folder.name, "model"))
-                results = records.read_results(found.parent) if found != local.absolute() else None
-            saved = loaded._open(folder)
-        except Damaged as error:
-            raise Damaged(str(error).replace(f"{folder.name}/model", str(path))) from error
-        loaded.model, loaded.learner = saved.base, saved.learner
-        if results:
-            loaded.results_ = results
-        return loaded
 
     def _given(self, method: str, has_unlabelled: bool) -> dict[str, object]:
         """The arguments, as the settings that the flags of `launch.py train` would give."""
@@ -238,16 +182,13 @@ class TextClassifier(
         return given | dict(self.settings or {})
 
     def _open(self, folder: tempfile.TemporaryDirectory[str]) -> SavedModel:
-        """A fitted classifier owns a copy of its files, and so outlives those it came from."""
-        saved = open_model(Path(folder.name, "model"))
-        self._folder, self._fitted = folder, saved.model
-        self.classes_ = np.array(saved.model.schema.labels or saved.model.schema.classes)
+        saved = super()._open(folder)
+        if saved.model.schema.entity_types:
+            raise UserError("This model marks entities. Open it with textgraft.EntityTagger.load.")
         return saved
 
-    @property
-    def _model(self) -> Model:
-        check_is_fitted(self)
-        return self._fitted
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(migrations.upgraded_estimator(state))
 
     @property
     def _n_features_out(self) -> int:
@@ -269,36 +210,9 @@ class TextClassifier(
         logits[[not "".join(row).strip() for row in rows]] = neutral
         return logits
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = {k: v for k, v in super().__getstate__().items() if k not in ("_folder", "_fitted")}
-        if hasattr(self, "results_"):  # A pickle may be handed over, as a model folder may.
-            state["results_"] = {k: v for k, v in self.results_.items() if k not in QUOTING_ROWS}
-        if hasattr(self, "_folder"):
-            root = Path(self._folder.name, "model")
-            files = (path for path in root.rglob("*") if path.is_file())
-            state["_files"] = {
-                path.relative_to(root).as_posix(): path.read_bytes() for path in files
-            }
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if files := state.pop("_files", None):
-            folder = tempfile.TemporaryDirectory()
-            with tempfile.TemporaryDirectory() as unpacked:
-                for name, content in files.items():
-                    Path(unpacked, name).parent.mkdir(parents=True, exist_ok=True)
-                    Path(unpacked, name).write_bytes(content)
-                copy_model(Path(unpacked), Path(folder.name, "model"))  # This upgrades them.
-            self._open(folder)
-        super().__setstate__(migrations.upgraded_estimator(state))
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         tags.classifier_tags = ClassifierTags(multi_label=True)
         tags.transformer_tags = TransformerTags(preserves_dtype=[])
         return tags
-
-
-def _read_options(settings: Settings) -> ReadOptions:
-    return override(Config(), about_data(settings)).data.reading()

@@ -2,58 +2,34 @@
 
 import contextlib
 import dataclasses
-import itertools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from jaxtyping import Bool
 
 from ...data import Examples
-from ...data.examples import HIDDEN, Schema, Text
+from ...data.examples import HIDDEN, Schema
 from ...data.files.columns import find_text_columns, texts_of
 from ...data.files.labels import find_classes
 from ...data.files.marked import plain_rows
 from ...data.files.options import ReadOptions
-from ...data.files.provenance import synthetic_rows, without_provenance
+from ...data.files.provenance import without_provenance
 from ...data.files.tables import Table, read_table
 from ...data.files.true_labels import true_labels
 from ...data.files.writing import Output
 from ...errors import UserError
 from ...models.tasks import Logits, widened
 from ..evaluation.cross_validation import HeldOut
-from ..evaluation.label_errors import find_unknown
-from ..evaluation.metrics import detailed_scores, scores_without
 from ..learners.saved_model import SavedModel, load_model
 from ..workdir import gcs
-from .predictions import AddedColumns, confidence
+from .predictions import AddedColumns, Predicted, confidence, count_unreadable, scorable, scores_of
+from .tag_file import tag_file
 
 log = logging.getLogger(__name__)
 
 _IMPOSSIBLE = -1e4  # The logit of a class that the model does not know.
-
-
-class Predicted(NamedTuple):
-    """What was written.
-
-    Attributes:
-        unsure: The rows that got no prediction because their confidence was too low.
-        blank: Those that got none because they have no text.
-        unreadable: Those of which the model's vocabulary has no word.
-        no_label: Those whose prediction is that none of several labels applies.
-        scores: Over the new labelled rows, if the file has any.
-        sure_accuracy: Over those of them that got a prediction. All of a row's labels must match.
-    """
-
-    rows: int
-    unsure: int
-    blank: int
-    unreadable: int
-    no_label: int = 0
-    scores: dict[str, Any] | None = None
-    sure_accuracy: float | None = None
 
 
 def predict_file(
@@ -74,6 +50,8 @@ def predict_file(
             "and only training can change that. Leave out the flags that say otherwise."
         )
     table = read_table(source, read_options)
+    if schema.entity_types:
+        return tag_file(saved, table, out, read_options, min_confidence, top_k)
     marked = plain_rows(without_provenance(table), read_options)
     names = _text_columns(marked.plain, schema, marked.options)
     texts, added = texts_of(marked.plain, names), AddedColumns(table, schema, top_k)
@@ -81,7 +59,7 @@ def predict_file(
     known = dataclasses.replace(schema, classes=truth.classes)
     examples = Examples(texts, truth.indices, known, np.arange(len(texts)), len(texts))
     blank = np.array([not "".join(row).strip() for row in texts])
-    scored = _scorable(examples, table, saved) & ~blank
+    scored = scorable(examples.labelled, texts, table, saved) & ~blank
     logits = np.empty((len(texts), len(schema.classes)), np.float32)
     answered = np.zeros(len(texts), bool)
 
@@ -97,7 +75,7 @@ def predict_file(
 
     out.write({**table.columns, **added.types}, rows())
     answers, unsure = schema.task.decide(logits), int(np.sum(~answered & ~blank))
-    done = Predicted(len(texts), unsure, int(blank.sum()), _count_unreadable(saved, texts))
+    done = Predicted(len(texts), unsure, int(blank.sum()), count_unreadable(saved, texts))
     if schema.multi_label:
         done = done._replace(no_label=int(np.sum(answered & ~answers.any(axis=1))))
         right = np.all(widened(answers, len(truth.classes)) == truth.indices, axis=1)
@@ -148,24 +126,6 @@ def _has_the_models_columns(table: Table, schema: Schema) -> bool:
     return False
 
 
-def _scorable(rows: Examples, table: Table, saved: SavedModel) -> Bool[np.ndarray, " row"]:
-    """The labelled rows, but for those on which a score would flatter the model."""
-    labelled, texts = rows.labelled, rows.texts
-    seen = labelled & synthetic_rows(table)
-    if saved.training_rows:
-        seen[labelled] |= saved.training_rows.repeated_by(list(itertools.compress(texts, labelled)))
-    elif labelled.any():
-        log.warning(
-            "Which rows this model was trained on is not on record here, so the scores take all "
-            "rows to be new. With its workdir in the place of its folder, that is checked."
-        )
-    if seen.any():
-        log.warning(
-            f"{seen.sum()} labelled rows are not scored: they are training rows, or synthetic."
-        )
-    return labelled & ~seen
-
-
 def _scores(saved: SavedModel, rows: Examples, logits: Logits) -> dict[str, Any]:
     """A class that the model does not know is never its answer."""
     if rows.schema.multi_label:
@@ -173,14 +133,4 @@ def _scores(saved: SavedModel, rows: Examples, logits: Logits) -> dict[str, Any]
     else:
         unknown = len(rows.classes) - logits.shape[1]
         held = HeldOut(rows, np.pad(logits, ((0, 0), (0, unknown)), constant_values=_IMPOSSIBLE))
-    if not saved.training_rows:
-        return detailed_scores(held)
-    copied = saved.training_rows.copied_by(held.rows.texts)
-    return detailed_scores(held) | scores_without("near_duplicates", held, copied)
-
-
-def _count_unreadable(saved: SavedModel, texts: Sequence[Text]) -> int:
-    if (tokenizer := saved.model.tokenizer) is None:
-        return 0
-    shares, _ = find_unknown(tokenizer, texts)
-    return shares.count(1)
+    return scores_of(saved, held)

@@ -1,20 +1,51 @@
-"""The columns that `predict` adds to a file."""
+"""What `predict` does for any task: the columns that it adds, and the rows that it scores."""
 
+import itertools
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
-from ...data.examples import LabelForm, Schema
+from ...data.examples import LabelForm, Schema, Text
 from ...data.files.forms import NO_LABEL
+from ...data.files.provenance import synthetic_rows
 from ...data.files.tables import Table
 from ...errors import UserError
+from ..evaluation.cross_validation import HeldOut
+from ..evaluation.label_errors import find_unknown
+from ..evaluation.metrics import detailed_scores, scores_without
+from ..learners.saved_model import SavedModel
 
 log = logging.getLogger(__name__)
 
 Probabilities = Float[np.ndarray, " class"]
+
+
+class Predicted(NamedTuple):
+    """What was written.
+
+    Attributes:
+        unsure: The rows that got no prediction because their confidence was too low.
+        blank: Those that got none because they have no text.
+        unreadable: Those of which the model's vocabulary has no word.
+        no_label: Those whose prediction is that none of several labels applies.
+        scores: Over the new labelled rows, if the file has any.
+        sure_accuracy: Over those of them that got a prediction. All of a row's labels must match.
+        entities: Those that a tagger wrote.
+        unsure_entities: Those that it left out because their confidence was too low.
+    """
+
+    rows: int
+    unsure: int
+    blank: int
+    unreadable: int
+    no_label: int = 0
+    scores: dict[str, Any] | None = None
+    sure_accuracy: float | None = None
+    entities: int | None = None
+    unsure_entities: int = 0
 
 
 def confidence(shares: Probabilities, answer: np.ndarray) -> float:
@@ -74,3 +105,36 @@ class AddedColumns:
         if self._form.separator:
             return self._form.separator.join(names) or NO_LABEL
         return names
+
+
+def scorable(
+    labelled: Bool[np.ndarray, " row"], texts: Sequence[Text], table: Table, saved: SavedModel
+) -> Bool[np.ndarray, " row"]:
+    """The labelled rows, but for those on which a score would flatter the model."""
+    seen = labelled & synthetic_rows(table)
+    if saved.training_rows:
+        seen[labelled] |= saved.training_rows.repeated_by(list(itertools.compress(texts, labelled)))
+    elif labelled.any():
+        log.warning(
+            "Which rows this model was trained on is not on record here, so the scores take all "
+            "rows to be new. With its workdir in the place of its folder, that is checked."
+        )
+    if seen.any():
+        log.warning(
+            f"{seen.sum()} labelled rows are not scored: they are training rows, or synthetic."
+        )
+    return labelled & ~seen
+
+
+def scores_of(saved: SavedModel, held: HeldOut) -> dict[str, Any]:
+    if not saved.training_rows:
+        return detailed_scores(held)
+    copied = saved.training_rows.copied_by(held.rows.texts)
+    return detailed_scores(held) | scores_without("near_duplicates", held, copied)
+
+
+def count_unreadable(saved: SavedModel, texts: Sequence[Text]) -> int:
+    if (tokenizer := saved.model.tokenizer) is None:
+        return 0
+    shares, _ = find_unknown(tokenizer, texts)
+    return shares.count(1)

@@ -59,13 +59,16 @@ def train_and_score(
     if config.validation.report:
         if teacher:
             results |= _beside_teacher(chain, rows, model, tested or held, workdir)
-        checked = held if config.validation.folds > 1 else _frozen_folds(chain, rows)
-        results["suspect_labels"] = suspect_labels(checked) if checked else None
-        results["conflicting_labels"] = conflicting_labels(rows)
+        if rows.entities is None:
+            checked = held if config.validation.folds > 1 else _frozen_folds(chain, rows)
+            results["suspect_labels"] = suspect_labels(checked) if checked else None
+            results["conflicting_labels"] = conflicting_labels(rows)
         if chain.tokenizer and config.model.name not in WORD_CLASSIFIERS:
             results["unknown_text"] = unknown_text(chain.tokenizer, rows)
     if training.label_names is not None:
         results["train"]["label_names"] = training.label_names
+    if rows.schema.entity_types:
+        results["entity_types"] = rows.schema.entity_types
     if thresholds := model.schema.thresholds:
         results["thresholds"] = dict(zip(rows.classes, thresholds, strict=True))
     if rows.unlabelled:
@@ -87,7 +90,8 @@ def _scores(
     held: HeldOut, train: data.Examples, chain: Chain, is_own_split: bool
 ) -> dict[str, Any]:
     """A split that we did not cut ourselves is also scored without the rows that are too easy."""
-    found = chain.task.metrics(held.logits, held.rows.probabilities, held.answers)
+    task = chain.hooks.task(held.rows.schema, chain.task.main_metric)
+    found = task.metrics(held.logits, held.rows.truth, held.answers)
     if not chain.config.validation.report:
         return found | scores_without("repeats", held, repeats(held.rows.texts, train.texts))
     if not is_own_split:

@@ -12,7 +12,7 @@ from ..offline.diff import shortened
 
 _CLASSES, _CONFUSIONS, _SUSPECTS = 5, 3, 10
 _NOTABLE = 0.1  # The share of rows with unknown tokens from which the report tells of them.
-_MAIN_METRICS = {"accuracy": "accuracy", "micro_f1": "micro F1"}
+_MAIN_METRICS = {"accuracy": "accuracy", "micro_f1": "micro F1", "entity_f1": "entity F1"}
 
 
 def terminal_report(results: Mapping[str, Any]) -> str:
@@ -52,23 +52,37 @@ def main_metric(scores: Mapping[str, Any]) -> str | None:
 
 def describe_scores(scores: Mapping[str, Any], rows: str) -> str:
     """`scores` were taken on the `rows` that this phrase names."""
-    several = "micro_f1" in scores
-    title, main = ("Micro F1", "micro_f1") if several else ("Accuracy", "accuracy")
+    main = main_metric(scores) or ""
+    title = _MAIN_METRICS[main][0].upper() + _MAIN_METRICS[main][1:]
     lines = [f"{title}: {_with_interval(scores, main, 'interval')} on {scores['rows']} {rows}."]
     if "interval" not in scores:
         return lines[0]
-    lines += [f"Macro F1: {_with_interval(scores, 'macro_f1', 'macro_f1_interval')}."]
-    if several:
-        lines[-1] += f" Mean average precision: {scores['mean_average_precision']:.1%}."
-        lines += [f"{scores['exact_match']:.1%} of the rows got exactly their labels."]
-    else:
-        lines[-1] += f" Calibration error: {scores['calibration_error']:.1%}."
+    lines += _other_scores(scores)
     if (distinct := scores.get("distinct_rows", scores["rows"])) < scores["rows"]:
         lines += [f"Some rows nearly repeat others, so the interval is that of {distinct} rows."]
     if new := scores.get("without_near_duplicates"):
         lines += [_without(scores, new, "are near-duplicates of training rows")]
-    weakest = _weakest_labels if several else _weakest_classes
-    return "\n".join([*lines, *weakest(scores["classes"])])
+    if main == "accuracy":
+        lines += _weakest_classes(scores["classes"])
+    elif main == "micro_f1":
+        lines += _weakest_by_f1(scores["classes"], "label", "rows")
+    else:
+        lines += _weakest_by_f1(scores["types"], "type", "entities")
+    return "\n".join(lines)
+
+
+def _other_scores(scores: Mapping[str, Any]) -> Iterator[str]:
+    if "entity_f1" in scores:
+        yield f"Precision: {scores['entity_precision']:.1%}. Recall: {scores['entity_recall']:.1%}."
+        if "intent_accuracy" in scores:
+            yield f"Accuracy of the intents: {scores['intent_accuracy']:.1%}."
+        return
+    macro = f"Macro F1: {_with_interval(scores, 'macro_f1', 'macro_f1_interval')}."
+    if "micro_f1" in scores:
+        yield f"{macro} Mean average precision: {scores['mean_average_precision']:.1%}."
+        yield f"{scores['exact_match']:.1%} of the rows got exactly their labels."
+    else:
+        yield f"{macro} Calibration error: {scores['calibration_error']:.1%}."
 
 
 def _with_interval(scores: Mapping[str, Any], metric: str, interval: str) -> str:
@@ -88,19 +102,19 @@ def _weakest_classes(classes: Mapping[str, Any]) -> Iterator[str]:
         yield f"\nThe weakest classes:\n{_table(weakest, 'class', 'recall', 'rows', 'taken for')}"
 
 
-def _weakest_labels(labels: Mapping[str, Any]) -> Iterator[str]:
+def _weakest_by_f1(labels: Mapping[str, Any], kind: str, unit: str) -> Iterator[str]:
     """Among those that are equally weak, the ones with the most errors come first."""
     order = {
         name: (own["f1"], -own["missed"] - own["wrongly_given"]) for name, own in labels.items()
     }
     weakest = [
-        [name, f"{own['f1']:.0%}", own["rows"], own["missed"], own["wrongly_given"]]
+        [name, f"{own['f1']:.0%}", own[unit], own["missed"], own["wrongly_given"]]
         for name in sorted(order, key=order.__getitem__)[:_CLASSES]
         if (own := labels[name])["f1"] < 1
     ]
     if weakest:
-        table = _table(weakest, "label", "F1", "rows", "missed", "wrongly given")
-        yield f"\nThe weakest labels:\n{table}"
+        table = _table(weakest, kind, "F1", unit, "missed", "wrongly given")
+        yield f"\nThe weakest {kind}s:\n{table}"
 
 
 def _without(scores: Mapping[str, Any], new: Mapping[str, Any], what: str) -> str:
@@ -126,6 +140,9 @@ def _training(results: Mapping[str, Any]) -> str:
     text = f"Trained on {train['rows']} labelled rows of {classes} classes"
     if results.get("task") == MULTI_LABEL:
         text = f"Trained on {train['rows']} rows, each with any number of {classes} labels"
+    if types := results.get("entity_types"):
+        text = f"Trained on {train['rows']} rows with {len(types)} types of entity"
+        text += f" and {classes} intents" if classes > 1 else ""
     text += (
         f", and {train['unlabelled_rows']} unlabelled rows." if "unlabelled_rows" in train else "."
     )

@@ -9,6 +9,7 @@ from ...augment import Augmentation, registry
 from ...configs.learners import LEARNERS
 from ...configs.overrides import override, refuse_update_settings
 from ...configs.schema import Config, Experiment, ParserTrainingConfig, ScanConfig, TrainConfig
+from ...data.examples import NO_CLASSES
 from ...errors import UserError
 from ..defaults import check_label_names
 from ..evaluation.scored_rows import without_scored_texts, without_training_rows
@@ -104,6 +105,11 @@ def _train_classifier(config: Config, workdir: Path, hooks: Hooks) -> dict[str, 
         )
     config = with_pinned(config, stored)
     splits = data.load_splits(config.data, config.seed)
+    schema = splits.train.schema
+    if schema.entity_types and schema.classes != NO_CLASSES and not LEARNERS[config.learner].tags:
+        log.warning(f"The {config.learner} learner learns the rows' labels, but no entities.")
+        config = override(config, {"data.entities": False})
+        splits = data.load_splits(config.data, config.seed)
     if config.validation.report:
         splits = without_training_rows(splits, config.data.duplicates)
     elif config.data.duplicates == "near":

@@ -8,7 +8,8 @@ import scipy.optimize
 import scipy.special
 from jaxtyping import Float, Int
 
-from ...data.examples import Examples, Schema
+from ...data.entities import tags_of
+from ...data.examples import NO_CLASSES, Examples, Schema
 from ...models.tasks import Labels, Logits
 from .cross_validation import HeldOut
 from .thresholds import choose_thresholds
@@ -22,12 +23,13 @@ _BINS = 10
 class Calibration(NamedTuple):
     """A model's logits become logits / temperature + offset.
 
-    With one label a row, only the temperature matters.
+    With one label a row, only the temperature matters. A tagger has another for its tags.
     """
 
     temperature: float
     offset: float = 0.0
     thresholds: tuple[float, ...] = ()
+    tag_temperature: float = 1.0
 
     def scaled(self, logits: Logits) -> Logits:
         return logits / self.temperature + self.offset
@@ -38,6 +40,8 @@ class Calibration(NamedTuple):
 
 def calibrate(logits: Logits, rows: Examples) -> Calibration:
     """Temperature scaling (Guo et al. 2017); or for several labels, Platt's, and thresholds."""
+    if rows.entities is not None:
+        return _calibrate_tagger(logits, rows)
     if not rows.schema.multi_label:
         return Calibration(fit_temperature(logits, rows))
     truth = rows.probabilities[:, : logits.shape[1]]
@@ -53,7 +57,12 @@ def fit_temperature(logits: Logits, rows: Examples, *, smoothed: bool = True) ->
     `smoothed`: each of n is taken to be wrong with probability 1 / (n + 2), in favour of the
     classes that the classifier puts next.
     """
-    labels, weights = rows.probabilities, rows.weights
+    return _temperature(logits, rows.probabilities, rows.weights, smoothed)
+
+
+def _temperature(
+    logits: Logits, labels: Labels, weights: Float[np.ndarray, " row"], smoothed: bool = True
+) -> float:
     others = scipy.special.softmax(np.where(labels == labels.max(1)[:, None], -1e9, logits), axis=1)
     doubt = 1 / (float(weights.sum()) + 2) if smoothed else 0
     targets = (1 - doubt) * labels + doubt * others
@@ -63,6 +72,28 @@ def fit_temperature(logits: Logits, rows: Examples, *, smoothed: bool = True) ->
         return (logarithm / _SPREAD) ** 2 / 2 - np.sum(weights[:, None] * targets * logs)
 
     return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-4, 4)).x))
+
+
+def _calibrate_tagger(logits: np.ndarray, rows: Examples) -> Calibration:
+    """A word or a row whose true answer the tagger does not know counts for nothing."""
+    assert rows.entities is not None
+
+    def temperature(scores: Logits, truth: Int[np.ndarray, " row"]) -> float:
+        known = (truth >= 0) & (truth < scores.shape[1])
+        if scores.shape[1] < 2 or not known.any():
+            return 1.0
+        return _temperature(
+            scores[known], np.eye(scores.shape[1])[truth[known]], np.ones(known.sum())
+        )
+
+    tags = [
+        tags_of(entities, own.words.tolist(), rows.schema.entity_types)
+        for own, entities in zip(logits, rows.entities, strict=True)
+    ]
+    of_tags = temperature(np.vstack([own.tags for own in logits]), np.hstack(tags).astype(int))
+    intents = np.stack([own.intent for own in logits])
+    of_intents = 1.0 if rows.classes == NO_CLASSES else temperature(intents, rows.labels)
+    return Calibration(of_intents, tag_temperature=of_tags)
 
 
 def _fit_sigmoid(logits: Logits, truth: Labels, weights: Float[np.ndarray, " row"]) -> Calibration:
@@ -83,6 +114,8 @@ def _fit_sigmoid(logits: Logits, truth: Labels, weights: Float[np.ndarray, " row
 
 def cross_calibrated(held: HeldOut) -> HeldOut:
     """Each row's logits and answer under a calibration that was fitted on other rows."""
+    if held.rows.entities is not None:  # No score of a tagger depends on its temperatures.
+        return held
     rows, parts = held.rows, np.arange(len(held.rows)) % _PARTS
     logits, answers = held.logits.astype(np.float32), held.guesses.copy()
     for part in np.unique(parts):

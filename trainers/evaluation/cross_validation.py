@@ -60,13 +60,13 @@ def cross_validate(
     With one fold, a third of the rows is held out. With one label a row, a class's only row never
     is. Each fold's logits are kept in `workdir`, so that a resumed run does not train it again.
     """
-    rows, duplicates = originals(everything), config.data.duplicates
+    rows, duplicates, task = originals(everything), config.data.duplicates, everything.schema.task
     if not rows:
         return None
     groups, rng = duplicate_groups(rows, duplicates), np.random.default_rng(config.seed)
     dealt = sampling.deal_folds(rows, groups, folds if folds > 1 else _HOLD_OUT_ONE_IN, rng)
     dealt[dealt >= folds] = _NEVER_HELD_OUT
-    if not rows.schema.multi_label:
+    if not (rows.schema.multi_label or rows.schema.entity_types):
         dealt[sampling.distinct_sizes(rows, groups)[rows.labels[groups]] < 2] = _NEVER_HELD_OUT
     elif len(np.unique(groups)) < 2:
         return None
@@ -79,11 +79,9 @@ def cross_validate(
         train = without_unlabelled(train, fold.held.texts, duplicates)
         with without_warnings_of_cuts():  # The fit to all rows has counted them.
             models = fit(train, f"Fold {fold.number + 1} of {folds}")
-            return {name: model.logits(fold.held.texts).tolist() for name, model in models.items()}
+            return {name: task.to_json(own.logits(fold.held.texts)) for name, own in models.items()}
 
-    found: dict[str, Logits] = collections.defaultdict(
-        lambda: np.zeros((len(rows), len(rows.classes)), np.float32)
-    )
+    found: dict[str, dict[int, Any]] = collections.defaultdict(dict)
     for fold in sampling.split_folds(rows, dealt):
         if not scored[fold.places].any():
             continue
@@ -92,14 +90,14 @@ def cross_validate(
             own = train_and_predict(fold)
             if path:
                 write_json(path, own)
-        for name, logits in own.items():
-            found[name][fold.places] = logits
-    teacher = found["teacher"][scored] if "teacher" in found else None
-    held = rows.select(np.flatnonzero(scored))
-    return HeldOut(held, found["logits"][scored], teacher, groups[scored])
+        for name, by_row in own.items():
+            found[name] |= zip(fold.places.tolist(), by_row, strict=True)
+    places = np.flatnonzero(scored)
+    logits = {name: task.from_json([own[row] for row in places]) for name, own in found.items()}
+    return HeldOut(rows.select(places), logits["logits"], logits.get("teacher"), groups[scored])
 
 
-def _stored_fold(path: Path, rows: int) -> dict[str, list[list[float]]]:
+def _stored_fold(path: Path, rows: int) -> dict[str, list[Any]]:
     try:
         stored = read_json(path) or {}
     except Damaged:

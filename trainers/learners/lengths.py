@@ -30,6 +30,8 @@ def length_settings(config: Config, rows: Sequence[Text], joined: bool = False) 
     Args:
         joined: Two rows should fit together, as `concat` joins them.
     """
+    if LEARNERS[config.learner].tags:  # It reads a long text in windows.
+        return {"model.max_length": min(_USUAL, Pretrained(config.model.name).arch.max_length)}
     times = 2 if joined else 1
     if config.model.name in WORD_CLASSIFIERS:
         longest = times * max(sum(len(words_of(text)) for text in row) for row in rows)

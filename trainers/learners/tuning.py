@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from ...models.encoders.bert import Tagger
 from ...models.encoders.sentence import SentenceEncoder
 from ..loop.state import copied
 
 Head = TypeVar("Head")
-Network = TypeVar("Network", bound=SentenceEncoder)
+Network = TypeVar("Network", bound=SentenceEncoder | Tagger)
 
 
 @jax.tree_util.register_dataclass
@@ -40,6 +41,6 @@ def split_layers(
     lowest = network.encoder.arch.depth - tuned
     graph, state = nnx.split(network)
     upper, rest = nnx.split_state(
-        state, lambda path, _: path[1] == "stack" and path[2] >= lowest, ...
+        state, lambda path, _: path[:2] == ("encoder", "stack") and path[2] >= lowest, ...
     )
     return graph, upper, rest

@@ -55,9 +55,10 @@ class Monitor:
 
     def evaluated(self, step: int, scores: dict[str, float], metric: str) -> None:
         self._write("dev", step, {name: value for name, value in scores.items() if name != "rows"})
-        main = f"{metric} {scores[metric]:.2%}, " if metric in scores else ""
-        if self.lasting and scores:
-            log.info(f"Step {step}: dev {main}loss {scores['loss']:.3f}")
+        shown = [f"{metric} {scores[metric]:.2%}"] if metric in scores else []
+        shown += [f"loss {scores['loss']:.3f}"] if "loss" in scores else []
+        if self.lasting and shown:
+            log.info(f"Step {step}: dev {', '.join(shown)}")
 
     def _write(self, split: str, step: int, scalars: dict[str, Any]) -> None:
         for name, value in scalars.items():

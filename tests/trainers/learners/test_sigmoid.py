@@ -95,7 +95,7 @@ def test_a_label_starts_at_its_name_or_else_at_its_rows(rows, toy_model):
     [
         ({"learner": "contrastive"}, "contrastive learner cannot learn. Use --learner sigmoid"),
         ({"augment.method": "randmix"}, "randmix"),
-        ({"augment.method": "embedmix"}, "only tokens. Use --learner finetune"),
+        ({"augment.method": "embedmix"}, "only tokens. For a classifier, use --learner finetune"),
         ({"class_weights": True}, "Class weights are for one label a row"),
     ],
 )

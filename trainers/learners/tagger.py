@@ -1,0 +1,205 @@
+"""The learner `tagger`: tunes an encoder to give each word an IOB2 tag, and each row its intent."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jax.tree_util import Partial
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ... import data
+from ...augment import Batch
+from ...augment.batch import Role
+from ...configs.schema import Config
+from ...data.entities import tag_names
+from ...data.entity_task import WordLogits, one_a_row
+from ...data.examples import Schema, Text
+from ...data.windows import Windows, Words, overlapping
+from ...errors import UserError
+from ...models import Layout
+from ...models.encoders.bert import Tagger
+from ...models.encoders.load import Pretrained
+from ...models.encoders.save import save_tagger
+from ...models.hf.weights import read_tensors, write_tensors
+from ...models.packing import EMPTY
+from ...progress import progress_bar
+from ..evaluation.calibration import Calibration
+from ..loop.evaluation import Evaluator
+from ..loop.loop import Loop
+from ..loop.objectives import ClassificationLoss, Objective, Prepared
+from ..loop.state import Store
+from ..runtime.devices import Devices
+from .base import Fit, TrainingData, is_large, pretrained_encoder
+from .tuning import Tuned, split_layers
+
+log = logging.getLogger(__name__)
+
+_HEAD_SPEED = 25.0
+_FEWEST_STEPS = 250
+_TYPICAL_PIECES = 8  # So many pieces' tags weigh as much as a row's intent.
+_CHUNK_WINDOWS = 512
+_INTENTS = "intents.safetensors"
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class TaggingLoss(Objective):
+    """The cross-entropy of every piece's tag and of the intent, on the rows that `rows` augments.
+
+    A word's later pieces are inside its entity. They are trained too, since transformers' pipeline
+    reads them. The weights that do not learn are kept here.
+    """
+
+    rows: ClassificationLoss | None
+    graph: nnx.GraphDef[Tagger]
+    frozen: nnx.State
+
+    def prepare(self, key: PRNGKeyArray, batch: Batch, model: None) -> Prepared:
+        assert self.rows is not None
+        return self.rows.prepare(key, batch, model)
+
+    def for_loss(self) -> "TaggingLoss":
+        return dataclasses.replace(self, rows=None)
+
+    def loss(
+        self, model: Tuned[nnx.State], rows: Prepared, layout: Layout, key: PRNGKeyArray | None
+    ) -> Array:
+        batch, tagger = rows.batch, nnx.merge(self.graph, self.frozen, model.layers, model.head)
+        tag_logits, intent_logits = tagger(batch.ids, batch.segments, layout, key)
+        tags, roles = layout.place(batch.entities), layout.place(batch.roles)
+        tags += (roles == Role.LATER_PIECE.value) & (tags % 2 == 1)
+        pieces = (roles >= Role.FIRST_PIECE.value) & (layout.row != EMPTY)
+        weights = pieces * rows.targets[layout.row] / _TYPICAL_PIECES
+        of_tags = optax.softmax_cross_entropy_with_integer_labels(tag_logits, tags)
+        of_intents = optax.softmax_cross_entropy(intent_logits, batch.labels)
+        return jnp.sum(weights * of_tags) + rows.targets @ of_intents
+
+
+@dataclasses.dataclass(frozen=True)
+class FittedTagger:
+    """It is saved as transformers saves a token classifier, with the intents' head beside that."""
+
+    network: Tagger
+    pretrained: Pretrained
+    schema: Schema
+    max_length: int
+
+    @property
+    def tokenizer(self) -> data.Tokenizer:
+        return self.pretrained.tokenizer
+
+    def logits(self, rows: Sequence[Text]) -> np.ndarray:
+        """A long text is read in overlapping windows, and each word where it is most central."""
+        network, found = Devices().replicate(self.network), []
+        for first in progress_bar(range(0, len(rows), _CHUNK_WINDOWS), "Tagging"):
+            found += self._logits(network, [text for (text,) in rows[first:][:_CHUNK_WINDOWS]])
+        return one_a_row(found)
+
+    def _logits(self, network: Tagger, texts: list[str]) -> list[WordLogits]:
+        (before, after), encodings = self.tokenizer.single, self.tokenizer.encode(texts)
+        size = self.max_length - len(before) - len(after)
+        plans = [overlapping(len(encoding.ids), size) for encoding in encodings]
+        ids = [
+            [*before, *pieces[start : start + size], *after]
+            for pieces, (starts, _) in zip((own.ids for own in encodings), plans, strict=True)
+            for start in starts
+        ]
+        outputs, found = self._outputs(network, ids), []
+        for text, encoding, (starts, nearest) in zip(texts, encodings, plans, strict=True):
+            tags, intents = zip(*(next(outputs) for _ in starts), strict=True)
+            words = Words.of(text, encoding)
+            windows = nearest[words.firsts]
+            own = np.stack(tags)[windows, len(before) + words.firsts - starts[windows]]
+            found.append(WordLogits(words.offsets, words.tokens(text), own, np.mean(intents, 0)))
+        return found
+
+    def _outputs(
+        self, network: Tagger, ids: list[list[int]]
+    ) -> Iterator[tuple[Float[np.ndarray, "token tag"], Float[np.ndarray, " class"]]]:
+        evaluator, classes = Evaluator(Devices()), len(self.schema.classes)
+        width, tags = self.max_length, len(tag_names(self.schema.entity_types))
+        for first in range(0, len(ids), _CHUNK_WINDOWS):
+            windows = Windows(ids[first : first + _CHUNK_WINDOWS], self.tokenizer.pad_id, width)
+            for row in evaluator.logits(Partial(_in_one_vector, network), windows):
+                by_token = row[classes:].reshape(-1, tags)
+                yield np.pad(by_token, ((0, width - len(by_token)), (0, 0))), row[:classes]
+
+    def vectors(self, rows: Sequence[Text]) -> Float[np.ndarray, "row hidden"]:
+        raise UserError("A tagger has a vector for each word, and none for a whole text.")
+
+    def calibrated(self, calibration: Calibration) -> "FittedTagger":
+        network = nnx.clone(self.network)
+        network.intent = jax.tree.map(lambda x: x / calibration.temperature, network.intent)
+        network.output = jax.tree.map(lambda x: x / calibration.tag_temperature, network.output)
+        return dataclasses.replace(self, network=network)
+
+    def on_tokens(self) -> None:
+        return None
+
+    def save(self, folder: Path) -> Mapping[str, Any]:
+        tags, intent = tag_names(self.schema.entity_types), self.network.intent
+        save_tagger(folder, self.network, self.pretrained, tags, self.max_length)
+        head = {"kernel": np.asarray(intent.kernel[...]), "bias": np.asarray(intent.bias[...])}
+        write_tensors(folder / _INTENTS, head)
+        return {}
+
+
+def _in_one_vector(network: Tagger, ids: Array, segments: Array, layout: Layout) -> Array:
+    """For each row, its intents' logits and then those of each of its tokens' tags."""
+    tags, intents = network(ids, segments, layout)
+    slots = layout.first[:, None] + jnp.arange(ids.shape[1])
+    return jnp.hstack([intents, tags.reshape(-1, tags.shape[-1])[slots].reshape(len(ids), -1)])
+
+
+def load(folder: Path, schema: Schema, record: Mapping[str, Any]) -> FittedTagger:
+    pretrained, tags = Pretrained(str(folder)), len(tag_names(schema.entity_types))
+    network = pretrained.tagger(tags, len(schema.classes), keep_head=True)
+    head = read_tensors(folder / _INTENTS, ["kernel", "bias"])
+    network.intent.kernel, network.intent.bias = map(nnx.Param, jax.device_put(head))
+    return FittedTagger(network, pretrained, schema, record["max_length"])
+
+
+def defaults(config: Config, rows: data.Examples) -> dict[str, Any]:
+    size = 8 if len(rows) < 1024 else 16
+    return {
+        "train.batch_size": size,
+        "train.min_steps": _FEWEST_STEPS,
+        "train.learning_rate": 1e-4 if is_large(config.model.name) else 2e-4,
+    }
+
+
+def fit(training: TrainingData, dev: data.Examples | None, config: Config, store: Store) -> Fit:
+    began, rows, loader = time.monotonic(), training.rows, training.loader
+    assert loader is not None
+    pretrained, schema = pretrained_encoder(config.model), rows.schema
+    tags = len(tag_names(schema.entity_types))
+    untuned = pretrained.tagger(tags, len(schema.classes), seed=config.seed)
+    graph, upper, others = split_layers(untuned, config.model.tuned_layers)
+    heads, frozen = nnx.split_state(others, lambda path, _: path[0] in ("output", "intent"), ...)
+    settings = config.train
+    if not dev:  # One evaluation, at the end, so that the last weights are the best.
+        settings = dataclasses.replace(settings, eval_every=settings.updates(loader.rows))
+    objective = TaggingLoss(training.classification_loss(), graph, frozen)
+    loop = Loop(objective, loader, settings, config.seed, hooks=training.hooks)
+
+    def fitted(model: Tuned[nnx.State]) -> FittedTagger:
+        network = nnx.merge(graph, frozen, model.layers, model.head)
+        return FittedTagger(network, pretrained, schema, config.model.max_length)
+
+    def evaluate(model: Tuned[nnx.State]) -> dict[str, float]:
+        return dev.schema.task.metrics(fitted(model).logits(dev.texts), dev.truth) if dev else {}
+
+    if store.workdir and not store.finished():  # A run with no workdir is one of many.
+        log.info(f"{pretrained.name}: {loop.steps} updates on {len(rows)} rows, on {loop.devices}.")
+    preparing, metric = time.monotonic() - began, training.task.main_metric
+    model, progress = loop.run(lambda: Tuned.of(upper, heads, _HEAD_SPEED), evaluate, store, metric)
+    cut = sum(row.cut for row in loader.corpus.rows[: loader.rows])
+    return Fit(fitted(model), progress, loop.devices, cut, preparing)
