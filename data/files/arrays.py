@@ -114,11 +114,7 @@ def _indicator_matrix(labels: Any) -> Int[np.ndarray, "row class"] | None:
         cells = label_list(labels) if isinstance(labels, Collection) else []
         if not all(isinstance(cell, list | tuple) for cell in cells):
             return None
-    try:
-        matrix = np.array(cells)
-        matrix = None if matrix.dtype.kind in "US" else matrix.astype(np.float32)
-    except (TypeError, ValueError):  # Its rows differ in length, or hold names.
-        matrix = None
+    matrix = _as_numbers(cells)
     if matrix is not None and matrix.ndim == 2 and matrix.shape[1] > 1:
         unlabelled = np.all(np.isnan(matrix) | (matrix == HIDDEN), axis=1, keepdims=True)
         if np.all((matrix == 0) | (matrix == 1) | unlabelled):
@@ -129,6 +125,14 @@ def _indicator_matrix(labels: Any) -> Int[np.ndarray, "row class"] | None:
             "an unlabelled row. Otherwise give a label, or a list of labels, for each row."
         )
     return None
+
+
+def _as_numbers(cells: Any) -> np.ndarray | None:
+    try:
+        array = np.array(cells)
+        return None if array.dtype.kind in "US" else array.astype(np.float32)
+    except (TypeError, ValueError):  # Its rows differ in length, or hold names.
+        return None
 
 
 def with_class_weights(rows: Examples, weights: Mapping[Any, float]) -> Examples:

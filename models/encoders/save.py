@@ -43,8 +43,8 @@ def save_tagger(
     folder: Path, model: Tagger, base: Pretrained, tags: Sequence[str], max_length: int
 ) -> None:
     """Saves all of `model` but its head for intents, which transformers has no place for."""
-    parts = {name: part for name, part in nnx.iter_children(model) if name != "intent"}
-    _save_weights(folder, nnx.Dict(parts), base.family.tagger_names)
+    parts = {str(name): part for name, part in nnx.iter_children(model) if name != "intent"}
+    _save_weights(folder, nnx.Dict(**parts), base.family.tagger_names)
     _save_config(
         folder,
         base,

@@ -93,7 +93,9 @@ def cross_validate(
         for name, by_row in own.items():
             found[name] |= zip(fold.places.tolist(), by_row, strict=True)
     places = np.flatnonzero(scored)
-    logits = {name: task.from_json([own[row] for row in places]) for name, own in found.items()}
+    logits = {
+        name: task.from_json([own[int(row)] for row in places]) for name, own in found.items()
+    }
     return HeldOut(rows.select(places), logits["logits"], logits.get("teacher"), groups[scored])
 
 

@@ -96,7 +96,7 @@ def _errors(counts: Counts, names: Sequence[str], unit: str) -> dict[str, dict[s
             "missed": int(true[own] - hits[own]),
             "wrongly_given": int(predicted[own] - hits[own]),
         }
-        for own in np.flatnonzero(true + predicted)
+        for own in np.flatnonzero(true + predicted).tolist()
     }
 
 

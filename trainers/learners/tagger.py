@@ -147,8 +147,7 @@ class FittedTagger:
     def save(self, folder: Path) -> Mapping[str, Any]:
         tags, intent = tag_names(self.schema.entity_types), self.network.intent
         save_tagger(folder, self.network, self.pretrained, tags, self.max_length)
-        head = {"kernel": np.asarray(intent.kernel[...]), "bias": np.asarray(intent.bias[...])}
-        write_tensors(folder / _INTENTS, head)
+        write_tensors(folder / _INTENTS, jax.device_get(nnx.to_pure_dict(nnx.state(intent))))
         return {}
 
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from ... import hosts
 from ...data import Corpus, Tokenizer, encode
+from ...data.windows import Windows
 from ...errors import filtered
 from ...models import Layout, packing
 from ...models.layers.hardware import chunk_size
@@ -31,7 +32,7 @@ class Evaluator:
         self._forward = Devices(devices.local).parallel(_forward)
 
     @waiting("Running the model")
-    def logits(self, model: Any, corpus: Corpus) -> Float[np.ndarray, "row class"]:
+    def logits(self, model: Any, corpus: Corpus | Windows) -> Float[np.ndarray, "row class"]:
         """Or whatever other vector `model` gives for a row."""
         lengths = corpus.lengths
         calls = math.ceil(lengths.sum() / (chunk_size(_TOKENS) * len(self.devices)))

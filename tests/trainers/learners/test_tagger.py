@@ -13,7 +13,12 @@ from textgraft.data.entity_task import Tagged, Tagging, WordLogits, one_a_row
 from textgraft.trainers.defaults import resolve_file
 
 MENTIONS = {"part": ["film", "plot", "cast"], "view": ["good", "bad", "very good", "very bad"]}
-SETTINGS = {"train.steps": 60, "train.learning_rate": 0.003, "data.duplicates": "exact"}
+SETTINGS = {
+    "train.steps": 120,
+    "model.dropout": 0,
+    "train.learning_rate": 0.003,
+    "data.duplicates": "exact",
+}
 
 
 def made_rows(count, seed=0):
