@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
-from ...augment.registry import METHODS
+from ...augment.registry import METHODS, POOL
 from ...errors import UserError
 from ..duplicates import likely_sources
 from ..examples import NO_ROW, Examples, Origins
@@ -110,10 +110,13 @@ def with_their_copies(kept: Examples, everything: Examples) -> Examples:
 
 
 def made_by_a_fitted_model(origins: Origins) -> Bool[np.ndarray, " row"]:
-    """Whether a generator, a teacher or a judge that has read the whole file shaped each row."""
+    """Whether something that has read the whole file shaped each row.
+
+    That is a generator, a teacher, a judge, or a pool of the mentions in all rows.
+    """
     fitted = {*_FITTED_STEPS}
     for name, method in METHODS.items():
-        if method.relabels or (method.need and method.need.fitted):
+        if method.relabels or method.need == POOL or (method.need and method.need.fitted):
             fitted.add(name)
     chains = [chain for chain in np.unique(origins.methods) if fitted & {*chain.split("+")}]
     return np.isin(origins.methods, chains)

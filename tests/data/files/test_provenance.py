@@ -49,7 +49,17 @@ def test_only_originals_are_held_out_and_their_copies_are_dropped(tmp_path, capl
     )
 
 
-@pytest.mark.parametrize("method", ["treemix+cbert", "eda+relabel", "mlm+judge", "mlm+keywords"])
+@pytest.mark.parametrize(
+    "method",
+    [
+        "treemix+cbert",
+        "eda+relabel",
+        "mlm+judge",
+        "mlm+keywords",
+        "mention_replace+mention_fill",
+        "mention_cbert",
+    ],
+)
 def test_copies_by_what_has_seen_the_whole_file_wait_while_rows_are_held_out(
     tmp_path, caplog, method
 ):
