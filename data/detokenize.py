@@ -67,9 +67,12 @@ def render_rows(corpus: Corpus, batch: Batch, pool: MentionPool | None = None) -
 
 
 def render_marked(
-    corpus: Corpus, batch: Batch, pool: MentionPool | None = None
+    corpus: Corpus, batch: Batch, pool: MentionPool | None = None, tokenised: bool = False
 ) -> list[tuple[Text, Entities]]:
-    """Each row's texts and its entities, of which a pair has none."""
+    """Each row's texts and its entities, of which a pair has none.
+
+    If the rows are `tokenised`, an inserted mark is a token of its own.
+    """
     if batch.vocabulary != corpus.tokenizer.vocabulary:
         raise UserError("This batch was made with another tokenizer than this corpus.")
     if (batch.entities is None, batch.entity_types) != (
@@ -90,7 +93,9 @@ def render_marked(
         for text, words in enumerate(texts[: batch.text_count]):
             # A row that is there whole stays as it was written, whereas a phrase is made to fit in.
             parts = _whole_rows(corpus, words, own, text) or [(own, words)]
-            written = (_text(corpus, sources, part, row, text, shortened) for row, part in parts)
+            written = (
+                _text(corpus, sources, part, row, text, shortened, tokenised) for row, part in parts
+            )
             made.append(functools.reduce(_end_to_end, written))
         rendered.append((tuple(text for text, _ in made), made[0][1]))
     return rendered
@@ -127,7 +132,13 @@ def _whole_rows(
 
 
 def _text(
-    corpus: Corpus, sources: Sources, words: list[Word], own: int, text: int, shortened: bool
+    corpus: Corpus,
+    sources: Sources,
+    words: list[Word],
+    own: int,
+    text: int,
+    shortened: bool,
+    tokenised: bool,
 ) -> tuple[str, Entities]:
     """One text of the row `own`, with `words` in the place of those that it had."""
     row, source = corpus.rows[own], corpus.texts[own][text]
@@ -139,6 +150,8 @@ def _text(
         words = in_places_of(words, places)
     words = words if corpus.raw else _with_grafts_cased(words, own, source, corpus)
     words = _with_insertions_cased(_in_places(words, own))
+    if tokenised:  # As if each new word had stood in this row, between spaces.
+        words = [w._replace(row=own, before=" ", after=" ") if w.row < 0 else w for w in words]
     tail = "" if shortened else source[end:]
     in_tail = within(row.entities, int(end), int(end) + len(tail)) if row.cut and tail else ()
     if tail[:1].strip():  # The cut fell between two words that touch.

@@ -17,6 +17,7 @@ from ...augment.registry import POOL, Kind, MethodCall, Need
 from ...data import Corpus, Donors
 from ...data.corpus import by_width, room_to_grow
 from ...data.detokenize import render_marked
+from ...data.entities import Entities
 from ...data.examples import Text
 from ...data.parsing import parse_examples
 from ...data.synonyms.load import look_up
@@ -41,13 +42,16 @@ def has_text(augmentation: Augmentation) -> bool:
 class TextAugmenter:
     """A copy depends on the seed, its row and its number, and not on what else is asked for.
 
-    If it is `taught`, a teacher will replace the labels of its copies.
+    If it is `taught`, a teacher will replace the labels of its copies. `tokenised` says that its
+    rows came as tokens.
     """
 
-    def __init__(self, augmentation: Augmentation, seed: int, taught: bool = False) -> None:
+    def __init__(
+        self, augmentation: Augmentation, seed: int, taught: bool = False, tokenised: bool = False
+    ) -> None:
         self.devices, self.seed, self.taught = Devices(jax.local_devices()), seed, taught
         self.augmentation = self.devices.replicate(_without_word_tokenizers(augmentation))
-        self.pool = _pool_in(augmentation)
+        self.pool, self.tokenised = pool_in(augmentation), tokenised
         self._augment = self.devices.parallel(_augment)
         self._donors = functools.lru_cache(maxsize=1)(lambda rows: Donors(rows, augmentation))
 
@@ -82,7 +86,8 @@ class TextAugmenter:
                 group = group[:real]
                 full = batch.mask.sum(axis=1) + spare[group] > wide.width
                 cramped += group[batch.shortened | full].tolist()
-                yield from _copies(corpus, batch, ~(batch.shortened | full), self.pool)
+                rendered = render_marked(corpus, batch, self.pool, self.tokenised)
+                yield from _copies(batch, rendered, ~(batch.shortened | full))
             jobs = np.array(cramped, int)
 
     def _run(self, batch: Batch, names: Any, real: int) -> Batch:
@@ -94,7 +99,7 @@ class TextAugmenter:
         return result.replace(vocabulary=batch.vocabulary)
 
 
-def _pool_in(augmentation: Augmentation) -> MentionPool | None:
+def pool_in(augmentation: Augmentation) -> MentionPool | None:
     """Rendering needs it, for the mentions as they were written."""
     nodes = jax.tree.leaves(augmentation, is_leaf=lambda node: isinstance(node, MentionPool))
     pools = [node for node in nodes if isinstance(node, MentionPool)]
@@ -135,11 +140,11 @@ def _augment(common: tuple[Augmentation, PRNGKeyArray], share: tuple[Batch, Any]
 
 
 def _copies(
-    corpus: Corpus, batch: Batch, fitted: Bool[Array, " row"], pool: MentionPool | None
+    batch: Batch, rendered: Sequence[tuple[Text, Entities]], fitted: Bool[Array, " row"]
 ) -> Iterator[Copy]:
     """Leaves out the rows that outgrew their batch."""
     lent = np.where(batch.source_row != batch.row[:, None], batch.source_row, -1).max(axis=1)
-    for place, (texts, entities) in enumerate(render_marked(corpus, batch, pool)):
+    for place, (texts, entities) in enumerate(rendered):
         if fitted[place]:
             donor = None if lent[place] < 0 else int(lent[place])
             row, number = int(batch.row[place]), int(batch.copy[place])
@@ -273,7 +278,8 @@ class EditStage:
         if (tokenizer := self.theirs) is None:
             words = {word for row in texts for text in row for word in words_of(text)}
             tokenizer = self._word_tokenizer(words)
-        return tokenizer, TextAugmenter(self._chain(tokenizer, texts), self.seed, self.taught)
+        chain, tokenised = self._chain(tokenizer, texts), self.rows.schema.tokenised
+        return tokenizer, TextAugmenter(chain, self.seed, self.taught, tokenised)
 
     def _chain(
         self, tokenizer: data.Tokenizer, texts: Sequence[Text] | None

@@ -95,3 +95,16 @@ def test_digests_cover_entities():
     other = dataclasses.replace(ROWS, entities=[()] * len(ROWS))
     assert rows_digest(other) != rows_digest(ROWS)
     assert describe_data({"train": other}) != describe_data({"train": ROWS})
+
+
+@pytest.mark.slow
+def test_aedas_marks_are_tokens_of_their_own_in_rows_that_came_as_tokens():
+    text, entities = "is the bar ( open ) in New York ?", (data.Entity(23, 31, "city"),)
+    plain = data.Examples.of([(text,)], np.ones((1, 1)), ["a"])
+    schema = dataclasses.replace(plain.schema, entity_types=("city",), tokenised=True)
+    rows = dataclasses.replace(plain, schema=schema, entities=[entities])
+    for copy in pipeline("aeda", rows, rate=1)(np.zeros(16, int), np.arange(16)):
+        *tokens, last = copy.texts[0].split(" ")
+        words = [token for token in tokens if token not in [*".,!?;:"]]
+        assert [*words, last] == text.split() and len(tokens) > len(words)
+        assert mentions(*copy.texts, copy.entities) == [("New York", "city")]
