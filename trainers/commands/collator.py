@@ -34,6 +34,11 @@ from ..generators.providers import Providers
 
 _MAX_LENGTH = 512
 _LEAST_WIDTH = 128  # Below it, padding costs less than another program.
+_TAG = re.compile(r"O|[BIELSU]-.+")
+_NO_TAGGING = (
+    "A Collator gives labels to whole rows, and cannot tag tokens. Make the copies first, with "
+    "textgraft.augment_data, which keeps their tags right, or train a textgraft.EntityTagger."
+)
 
 
 class _Tokens(NamedTuple):
@@ -112,6 +117,8 @@ class Collator:
         refuse_fork()
         rows, ours = _rows(texts), as_tokenizer(tokenizer)
         given = _labels(labels)
+        if not multi_label and _are_tags(given, rows):
+            raise UserError(_NO_TAGGING)
         several = multi_label or are_name_lists(given) or are_indicators(given)
         targets, self.classes = read_labels(given, classes, len(rows), several)
         if isinstance(method, str):
@@ -260,7 +267,26 @@ def _apply(method: Augmentation, seed: int, batch: Batch) -> Batch:
 def _rows(texts: Iterable[Any]) -> list[Text]:
     if isinstance(texts, str | Mapping) or not isinstance(texts, Iterable):
         raise UserError(f"Give a list of texts or of pairs, not {type(texts).__name__}.")
-    return as_rows(list(texts))
+    rows = list(texts)
+    if any(map(_is_tokens, rows)):
+        raise UserError(f"A row is a text or a pair of texts, and not tokens. {_NO_TAGGING}")
+    return as_rows(rows)
+
+
+def _is_tokens(row: Any) -> bool:
+    """Two tokens look like a pair of texts, and only their tags tell them apart."""
+    if isinstance(row, Mapping):
+        return "tokens" in row
+    return isinstance(row, list | np.ndarray) and len(row) > 2
+
+
+def _are_tags(labels: Any, rows: Sequence[Text]) -> bool:
+    """Whether each row has a tag for each word, which would pass for several labels a row."""
+    return are_name_lists(labels) and all(
+        np.shape(tags) == (len(" ".join(row).split()),)
+        and all(_TAG.fullmatch(str(tag)) for tag in tags)
+        for row, tags in zip(rows, labels, strict=False)
+    )
 
 
 def _labels(labels: Iterable[Any]) -> Any:

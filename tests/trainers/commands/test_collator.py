@@ -237,3 +237,22 @@ def test_workers_work_or_say_why_not(toy_model):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "1"}
     done = subprocess.run(script, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels"),
+    [
+        ([["to", "New", "York"], ["to", "Rome"]], [[0, 1, 2], [0, 1]]),
+        ([["to", "Rome"], ["Oslo", "now"]], [["O", "B-city"], ["B-city", "O"]]),
+        (["to New York", "Rome"], [["O", "B-city", "I-city"], ["B-city"]]),
+        ([{"tokens": ["to", "Rome"], "ner_tags": [0, 1]}], [0]),
+    ],
+)
+def test_tokens_and_tags_are_refused(make, texts, labels):
+    with pytest.raises(UserError, match=r"cannot tag tokens.*augment_data"):
+        make("eda_swap", texts, labels)
+
+
+def test_labels_that_only_look_like_tags_are_several_labels(make):
+    collator = make("eda_swap", TEXTS[:2], [["B-movie"], ["B-movie", "E-book"]])
+    assert collator.classes == ("B-movie", "E-book")
