@@ -141,3 +141,14 @@ def test_the_word_kernels_leave_mentions_alone():
         ([1, 2, 3, 8, 4], [0, 1, 2, 0, 0]),
         ([7, 7, 7, 1, 0], [0, 0, 0, 0, 0]),
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", marked.METHODS)
+def test_pmap_gives_the_same_words_and_tags_as_jit(toy_tokenizer, name):
+    corpus = marked.corpus(toy_tokenizer, width=32)
+    method = marked.build(name, corpus)
+    batch = toys.batch_with_donors(corpus, method)
+    result = augmented(method, batch, "pmap")
+    assert (result.changed & result.entities.any(axis=1)).sum() > 3
+    reference.assert_same(augmented(method, batch), result)

@@ -6,8 +6,9 @@ import re
 
 import numpy as np
 
-from textgraft import data
+from textgraft import augment, data
 
+METHODS = ("mention_replace", "mention_fill", "concat")
 TYPES = ("city", "song")
 MENTIONS = {
     "city": ["Wow", "Wu  W'w", "w-w 🙂 Ww", "WWW"],
@@ -44,6 +45,18 @@ def examples(rows=32):
 def corpus(tokenizer, **options):
     rows = examples()
     return data.encode(rows.texts, rows.labels, tokenizer, entities=rows.entities, **options)
+
+
+def build(name, corpus):
+    """One of `METHODS`, as training would apply it to this corpus."""
+    if name == "mention_replace":
+        method = augment.mention_replace(data.mention_pool(corpus))
+    elif name == "mention_fill":
+        table = np.random.default_rng(0).normal(size=(len(corpus.tokenizer), 8))
+        method = augment.mention_fill(data.word_neighbours(corpus, table), k=3)
+    else:
+        method = augment.concat()
+    return augment.with_originals(method)
 
 
 def assert_true_to(text, entities, known=MENTIONS):

@@ -1,6 +1,7 @@
 import re
 
 import jax
+import marked
 import numpy as np
 import optax
 import pytest
@@ -116,10 +117,21 @@ def test_a_flat_state_gets_the_same_update(loader, toy_model, expected):
     "name", [n for n, row in METHODS.items() if not (row.on_text or n.startswith("mention_"))]
 )
 def test_every_methods_step_lowers_for_tpu_and_cuda(toy_model, toy_tokenizer, monkeypatch, name):
-    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")  # For the sizes of its loops.
     model = load(toy_model)
     method = augment.relabel(model) if name == "relabel" else toys.build(toy_model, name)
-    batch = toys.batch_with_donors(toys.random_corpus(toy_tokenizer, rows=4), method)
+    assert_lowers(model, method, toys.random_corpus(toy_tokenizer, rows=4), monkeypatch)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", marked.METHODS)
+def test_a_step_with_entities_lowers_for_tpu_and_cuda(toy_model, toy_tokenizer, monkeypatch, name):
+    corpus = marked.corpus(toy_tokenizer, width=32)
+    assert_lowers(load(toy_model), marked.build(name, corpus), corpus, monkeypatch)
+
+
+def assert_lowers(model, method, corpus, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")  # For the sizes of its loops.
+    batch = toys.batch_with_donors(corpus, method)
 
     def step(objective, model, batch):
         key = jax.random.key(0)
