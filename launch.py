@@ -230,16 +230,18 @@ def _compare(arguments: list[str]) -> None:
     add("config.data.name", metavar="FILE_OR_NAME", help="a labelled file, or a name from `list`")
     methods = "names from `list`, FILE.py:FUNCTION, chains, or LEARNER+NAME, each perhaps with "
     methods += "options, as in 'treemix(max_ratio=0.1|0.3)' (default: treemix+relabel,typo, "
-    methods += "or for several labels a row concat)"
+    methods += "for several labels a row concat, or for entities mention_replace,"
+    methods += "mention_replace+mention_fill)"
     add("--methods", help=methods)
     add("--against", metavar="NAME", help="also test every arm against this one")
     add("--shard", metavar="I/N", help="run only this share of the cells, counted from 0")
     learner = "the one that is augmented (default: contrastive, or with --methods finetune; "
-    learner += "for several labels a row, sigmoid)"
+    learner += "for several labels a row, sigmoid; for entities, tagger)"
     add("--learner", metavar="NAME", help=learner)
     metric = "what is tested: accuracy (the default), macro_f1 (the default for imbalanced labels) "
     metric += "or matthews; for several labels a row, micro_f1 (the default), macro_f1, "
-    metric += "mean_average_precision or exact_match"
+    metric += "mean_average_precision or exact_match; for entities, entity_f1 (the default) or "
+    metric += "intent_accuracy"
     add("--metric", metavar="NAME", help=metric)
     add("--workdir", help="a folder or gs://BUCKET/FOLDER (default: runs/compare_NAME)")
     add("--seeds", type=cli.count, help="default: 5; with no test set 1, which is 5 folds")

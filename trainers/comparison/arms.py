@@ -9,6 +9,7 @@ from ...augment.rules import Labels
 from ...configs.learners import FINETUNE, LEARNERS
 from ...data.examples import MULTI_LABEL, SINGLE_LABEL
 from ...errors import UserError, unknown
+from .tagging import ENTITIES
 
 BASELINE = "none"
 
@@ -156,6 +157,8 @@ def arm_of(name: str, learner: str) -> Arm:
 
 
 def _softens(method: registry.Method, task_name: str) -> bool:
+    if task_name == ENTITIES:  # The rows have no label to soften.
+        return False
     if task_name == MULTI_LABEL and method.labels is Labels.UNION:
         return False
     return method.soft and not method.relabels

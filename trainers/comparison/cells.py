@@ -10,8 +10,8 @@ import jax
 import numpy as np
 
 from ...configs.learners import LEARNERS
-from ...configs.schema import Config
-from ...data.detokenize import render_rows
+from ...data import Corpus, Examples
+from ...data.detokenize import render_marked
 from ...data.splits import Splits
 from ...errors import UserError
 from ..chain import Chain
@@ -26,6 +26,7 @@ from ..offline.copy import Copy
 from ..teachers import TeacherProvider
 from .arms import Arm
 from .fidelity import describe_edits
+from .marked_edits import pool_of_step
 from .plan import Plan
 from .robustness import with_typos
 from .trials import FOLDS, Trial
@@ -50,9 +51,11 @@ def set_up_cell(plan: Plan, arm: Arm, trial: Trial) -> tuple[Splits, Chain]:
 def run_cell(plan: Plan, arm: Arm, trial: Trial, sizes: Sequence[Sequence[int]]) -> dict[str, Any]:
     """`sizes` are those of the arm's first cell, whose compiled updates then serve again."""
     began, (splits, chain) = _clock(), set_up_cell(plan, arm, trial)
-    rows, test, task = splits.train, splits.test, chain.task
+    rows, test = splits.train, splits.test
     assert test is not None
-    store = _CellStore(f"{arm.name}, {trial.name}", chain.config, len(rows))
+    # The test rows may have more entity types than the training rows, and no intents.
+    task = test.schema.task if test.schema.entity_types else chain.task
+    store = _CellStore(f"{arm.name}, {trial.name}", chain, rows)
     store.sizes = [Size(*size) for size in sizes]
     model, training, held, copies = fit(chain.config, rows, splits.dev, store=store, chain=chain)
     logits, seconds = model.logits(test.texts), _clock() - began
@@ -61,31 +64,39 @@ def run_cell(plan: Plan, arm: Arm, trial: Trial, sizes: Sequence[Sequence[int]])
         changed, made = len(edits), len(copies)
     else:
         edits, changed, made = store.edits, store.changed, store.rows
-    decide = model.schema.task.decide  # Unlike the chain's task, it has the fitted thresholds.
-    guesses, misspelt = decide(logits), model.logits(list(map(with_typos, test.texts)))
+
+    def decide(scored: Examples, logits: np.ndarray) -> np.ndarray:
+        """With the fitted thresholds, and token by token if these rows came as tokens."""
+        schema = dataclasses.replace(scored.schema, thresholds=model.schema.thresholds)
+        return schema.task.decide(logits)
+
+    guesses, typos = decide(test, logits), None
+    if test.entities is None:  # Typos would move the true entities.
+        misspelt = model.logits(list(map(with_typos, test.texts)))
+        typos = task.metrics(misspelt, test.truth, decide(test, misspelt))
     answers = plan.scoring.record("", test, logits, guesses)
-    if trial.validation:
-        own = model.logits(trial.validation.texts)
-        answers |= plan.scoring.record("validation_", trial.validation, own, decide(own))
+    if validation := trial.validation:
+        own = model.logits(validation.texts)
+        answers |= plan.scoring.record("validation_", validation, own, decide(validation, own))
     dev = training.progress.best
     if held and model.schema.thresholds:  # Its evaluations during training had none.
         own = model.logits(held.rows.texts)
         dev = dev | task.metrics(own, held.rows.probabilities, held.answers)
-    scores = task.metrics(logits, test.probabilities, guesses)
+    scores = task.metrics(logits, test.truth, guesses)
     chain.hooks.log(len(store.losses), "test", scores)
     return {
         "steps": len(store.losses),
         "dev": dev,
         "test": scores,
         **answers,
-        "typos": task.metrics(misspelt, test.probabilities, decide(misspelt)),
+        "typos": typos,
         "history": training.progress.history,
         "final_loss": store.final_loss(),
         "tokens": training.progress.counts["tokens"],
         "seconds": seconds,
         "sizes": store.sizes,
         "unchanged": 1 - changed / made if arm.edits and made else None,
-        **describe_edits(edits, rows),
+        **describe_edits(edits, rows, store.corpus),
     }
 
 
@@ -139,10 +150,12 @@ class _CellStore(Store):
 
     runs = FOLDS
 
-    def __init__(self, title: str, config: Config, labelled: int) -> None:
+    def __init__(self, title: str, chain: Chain, rows: Examples) -> None:
         super().__init__(title)
-        self.settings, self.offline = config.train, LEARNERS[config.learner].offline
-        self.labelled = labelled
+        self.settings, self.offline = chain.config.train, LEARNERS[chain.config.learner].offline
+        self.labelled, self.tokenised = len(rows), rows.schema.tokenised
+        self.pool = pool_of_step(chain)
+        self.corpus: Corpus | None = None
         self.edits: list[Copy] = []
         self.losses: list[jax.Array] = []
         self.rows = self.changed = 0
@@ -153,14 +166,19 @@ class _CellStore(Store):
             return
 
         shares, corpus = packed.rows.batch, loader.corpus
-        flags = jax.device_get((shares.synthetic, shares.changed, shares.row < self.labelled))
+        self.corpus = corpus
+        end = loader.rows if corpus.entity_types else self.labelled  # A text may be several rows.
+        flags = jax.device_get((shares.synthetic, shares.changed, shares.row < end))
         synthetic, changed, labelled = map(np.ravel, flags)
         counted = labelled & (synthetic if synthetic.any() else ~synthetic)
         if self.rows < _READ:
             batch = jax.tree.map(lambda x: x[counted], on_host(shares))
-            texts = render_rows(corpus, batch)
-            made = map(Copy, batch.row.tolist(), batch.copy.tolist(), texts, batch.labels)
-            self.edits += [copy for copy in made if copy.texts != corpus.texts[copy.row]]
+            rendered = render_marked(corpus, batch, self.pool, self.tokenised)
+            for place, (texts, entities) in enumerate(rendered):
+                row, number = int(batch.row[place]), int(batch.copy[place])
+                if texts != corpus.texts[row]:
+                    labels = np.asarray(batch.labels[place])
+                    self.edits.append(Copy(row, number, texts, labels, entities=entities))
         self.rows += int(counted.sum())
         self.changed += int(changed[counted].sum())
 

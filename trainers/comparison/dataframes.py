@@ -40,6 +40,9 @@ def compare(
     multi_label: bool | None = None,
     label_separator: str | None = None,
     empty_labels: Literal["no_label", "unlabelled"] | None = None,
+    entities: Literal[False] | None = None,
+    entity_column: str | None = None,
+    tag_names: Sequence[str] = (),
     settings: Mapping[str, object] | None = None,
     optimiser: Optimiser | None = None,
     metrics: Metrics | None = None,
@@ -57,6 +60,7 @@ def compare(
             one. A mapping gives your own their names. Their copies are added to the originals.
         workdir: By default a folder in runs/ that is named for the rows.
         shard: "I/N". The call then returns None, unless it is the last shard to finish.
+        entities: With False, those that the rows mark are left out.
         settings: Any other settings of a config, by dotted key: `{"train.steps": 100}`.
         optimiser: As for `textgraft.train`, and so are `metrics` and `callback`. The callback's
             lines also name their "method" and "trial".
@@ -82,6 +86,9 @@ def compare(
         "data.multi_label": multi_label,
         "data.label_separator": label_separator,
         "data.empty_labels": empty_labels,
+        "data.entities": entities,
+        "data.entity_column": entity_column,
+        "data.tag_names": ",".join(tag_names) or None,
         "model.name": model,
     }
     given = {key: value for key, value in named.items() if value is not None} | dict(settings or {})

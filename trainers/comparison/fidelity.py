@@ -11,6 +11,7 @@ from ...data.duplicates import groups_of_any_label
 from ...data.sampling import deal_folds, split_folds
 from ..fit import fit
 from ..offline.copy import Copy
+from .marked_edits import marked_edit
 
 _JUDGED = 64
 _SHOWN = 4
@@ -18,14 +19,20 @@ _JUDGE_ROWS = 400  # Of train and of dev, beside the sources.
 _JUDGE_FOLDS = 5
 
 
-def describe_edits(edits: Sequence[Copy], rows: data.Examples) -> dict[str, Any]:
+def describe_edits(
+    edits: Sequence[Copy], rows: data.Examples, corpus: data.Corpus | None
+) -> dict[str, Any]:
     """A cell's `edits` to show, and those that are `unjudged` until it gets its `fidelity`.
 
     With several labels a row none is judged, since a judge seldom gets all of a source's right.
+    Nor is any with entities. Those edits are of the rows of the `corpus` that was trained on.
     """
     edits = list({(edit.row, edit.texts): edit for edit in edits}.values())[:_JUDGED]
-    shown = [_described(edit, rows) for edit in edits[:_SHOWN]]
-    judged = [] if rows.schema.multi_label else edits
+    if corpus and corpus.entity_types:
+        shown = [marked_edit(edit, corpus, rows.classes) for edit in edits[:_SHOWN]]
+    else:
+        shown = [_described(edit, rows) for edit in edits[:_SHOWN]]
+    judged = [] if rows.schema.multi_label or rows.schema.entity_types else edits
     unjudged = [(edit.row, edit.texts, edit.labels.tolist()) for edit in judged]
     return {"edits": shown, "unjudged": unjudged, "fidelity": {"kept": 0, "judged": 0}}
 

@@ -11,7 +11,7 @@ from ...models.tasks import Metric
 from ...storage import digest
 from .jackknife import RowScores
 from .one_label import unselected
-from .scoring import SCORINGS, Scoring
+from .scoring import SCORINGS, Scoring, task_of
 from .statistics import Scores
 from .trials import FOLDS, Trial
 
@@ -39,7 +39,7 @@ def on_test(cells: Mapping[str, Cells], trials: Sequence[Trial], metric: str | M
             [scoring.by_row(metric, *seed) for seed in zip(truth, recorded, strict=True)]
         )
 
-    truth = joined([test.labels for test in tests])
+    truth = joined([scoring.truth(test) for test in tests])
     folds = joined([np.full(len(test), run % each) for run, test in enumerate(tests)])
     arms = {name: by_row(runs) for name, runs in cells.items()}
     return Scores(arms, folds, scoring.unit(metric, truth[0]))
@@ -55,10 +55,10 @@ def on_dev(cells: Mapping[str, Cells], trials: Sequence[Trial], metric: str | Me
 
     def by_row(dev: Examples, cell: Mapping[str, Any]) -> RowScores:
         recorded = scoring.recorded("validation_", dev, cell, metric)
-        return scoring.by_row(metric, dev.labels[:rows], recorded[:rows])
+        return scoring.by_row(metric, scoring.truth(dev)[:rows], recorded[:rows])
 
     arms = {name: np.stack([*map(by_row, devs, runs)]) for name, runs in cells.items()}
-    return Scores(arms, None, scoring.unit(metric, devs[0].labels[:rows]))
+    return Scores(arms, None, scoring.unit(metric, scoring.truth(devs[0])[:rows]))
 
 
 def on_one_run(cell: Mapping[str, Any], trial: Trial, metric: Metric) -> float:
@@ -68,7 +68,7 @@ def on_one_run(cell: Mapping[str, Any], trial: Trial, metric: Metric) -> float:
 
 
 def _scoring(trial: Trial) -> Scoring:
-    return SCORINGS[trial.splits.train.schema.task_name]
+    return SCORINGS[task_of(trial.splits.train, trial.splits.dev, trial.splits.test)]
 
 
 def _by_seed(runs: Sequence[np.ndarray], each: int) -> np.ndarray:

@@ -32,6 +32,9 @@ class OneLabel:
         sizes = rows.sizes[rows.sizes > 0]
         return MACRO_F1 if sizes.max() > _IMBALANCED * sizes.min() else ACCURACY
 
+    def truth(self, rows: Examples) -> Labels:
+        return rows.labels
+
     def record(
         self, prefix: str, rows: Examples, logits: Logits, answers: Labels
     ) -> dict[str, str]:

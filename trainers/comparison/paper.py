@@ -12,7 +12,7 @@ from ...errors import printable
 from .arms import Arm, split_outside_brackets
 from .scoring import SCORINGS
 from .several_labels import MAP
-from .verdict import Results, metric_title, outcome, points
+from .verdict import Results, has_entities, metric_title, outcome, points
 
 _LATEX = str.maketrans(
     {
@@ -85,7 +85,9 @@ def latex(results: Results) -> str:
 def _caption(results: Results) -> str:
     runs = len(results["methods"][results["baseline"]]["runs"])
     kind = "folds" if results["folds"] else "seeds"
-    rival = f"the same learner without augmentation, and for a learner from {results['baseline']}"
+    rival = "the same learner without augmentation"
+    if not has_entities(results):
+        rival += f", and for a learner from {results['baseline']}"
     if results["against"]:
         rival = _title(results["against"], results)
     rows, metric = results["rows"]["train"], _escaped(metric_title(results["metric"]))

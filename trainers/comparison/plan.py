@@ -17,19 +17,21 @@ from ...configs.learners import FINETUNE, FROZEN, LEARNERS, default_learner
 from ...configs.overrides import override, refuse_update_settings
 from ...configs.schema import BERT_BASE, MINILM, MULTILINGUAL, Config, TrainConfig
 from ...data import DataConfig
+from ...data.examples import NO_CLASSES, Schema
 from ...data.parsing.language import MULTILINGUAL_LM, is_foreign
-from ...data.splits import read_dataset
+from ...data.splits import Dataset, read_dataset
 from ...errors import UserError, unknown
 from ...models.tasks import NAMED_METRICS, Metric
 from ..defaults import Settings, resolve, usable_rows
 from ..fingerprint import chosen_settings, with_pinned
 from ..generators.providers import unused_settings
+from ..learners.suitability import check_learner
 from ..loop.hooks import Hooks
 from ..workdir.records import read_json
 from .arms import Arm, all_methods, arm_of, arms_of, sweeps_of
-from .scoring import SCORINGS
+from .scoring import SCORINGS, task_of
 from .trials import FOLDS, trials, with_new_unlabelled_rows, with_test_rows, without_repeated_rows
-from .workdir import arm_folder
+from .workdir import arm_folder, arms_in
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ _FEW_ROWS = 1000  # Below this, a fifth is held out for dev and not a tenth.
 _PAPER_SCHEDULE = TrainConfig(batch_size=8, epochs=8, learning_rate=4e-5, warmup_steps=100)
 """The schedule of Kumar et al. 2020 and Wu et al. 2022. On few rows it ends inside its warm-up."""
 
+_MENTION_METHODS = ("mention_replace", "mention_replace+mention_fill")
 _OF_ANY_ENCODER = ("model.max_length", "model.pooling", "model.add_prompt")
 _REFUSED = {
     "augment.method": "Use --methods.",
@@ -60,7 +63,7 @@ class CompareOptions:
         learner: That of the baseline, and of the methods that name none. By default all learners
             run, and this is `train`'s, or for one label a row fine-tuning if methods are named.
         metric: What is tested. By default it is accuracy, or macro-F1 for imbalanced labels, or
-            micro-F1 for several labels a row.
+            micro-F1 for several labels a row, or entity F1.
         frozen_model: The sentence encoder. By default it is the one that `train` would choose.
         test_rows: Score on a fixed, stratified sample of the test set.
         score_repeats: Also score the test rows that repeat a training row, as a benchmark does.
@@ -110,22 +113,22 @@ class Plan:
     def __init__(self, request: CompareOptions, workdir: Path | None = None) -> None:
         self.request, self._workdir, self._paper = request, workdir, request.protocol == "paper"
         stored = (read_json(workdir / "run.json") if workdir else None) or {}
-        general = {k: v for k, v in request.given.items() if not k.startswith("augment.options.")}
-        config = override(Config(), general)
-        if not config.data.dev_fraction:
-            raise UserError("A comparison selects on dev, so data.dev_fraction must be above 0.")
-        reading = replace(config.data, use_label_names=True, use_unlabelled=True)
-        self.dataset = with_test_rows(read_dataset(reading), request.test_rows)
-        if np.count_nonzero(self.dataset.train.sizes) < 2:
-            raise UserError(f"{config.data.name} needs original rows of two or more labels.")
+        config, dataset = _read(request)
+        if self._compares_only_intents(dataset.train.schema):
+            self.request = replace(request, given={**request.given, "data.entities": False})
+            config, dataset = _read(self.request)
+        self.dataset = with_test_rows(dataset, request.test_rows)
         self.schema = self.dataset.train.schema
-        self.scoring = SCORINGS[self.schema.task_name]
+        if np.count_nonzero(self.dataset.train.sizes) < 2 and not self.schema.entity_types:
+            raise UserError(f"{config.data.name} needs original rows of two or more labels.")
+        self.task = task_of(dataset.train, dataset.dev, dataset.test)
+        self.scoring = SCORINGS[self.task]
         self.metric = request.metric or self.scoring.default_metric(self.dataset.train)
         self._foreign = is_foreign(self.dataset.train.texts)
         methods, learner, others = self._asked_for(stored.get("default_flags", {}))
         self.against = arm_of(request.against, learner).name if request.against else None
         methods = [*methods, request.against] if request.against else methods
-        self.arms = arms_of(methods, learner, others, self.schema.task_name)
+        self.arms = arms_of(methods, learner, others, self.task)
         self.sweeps = list({sweep.name: sweep for sweep in sweeps_of(methods, learner)}.values())
         self.baseline = self.arms[0]
         self._fine_tunes = any(arm.learner == FINETUNE for arm in self.arms)
@@ -172,6 +175,21 @@ class Plan:
         metrics = {name: metric for name, metric in hooks.metrics.items() if name == choosing}
         return replace(hooks, optimiser=hooks.optimiser if tuned else None, metrics=metrics)
 
+    def _compares_only_intents(self, schema: Schema) -> bool:
+        """Whether classifiers are to run on rows that have entities too. If so, it warns."""
+        if not schema.entity_types or schema.classes == NO_CLASSES:
+            return False
+        if learner := self.request.learner:
+            if LEARNERS[learner].tags:
+                return False
+            log.warning(f"The {learner} learner learns the rows' labels, but no entities.")
+            return True
+        held = arms_in(self._workdir) if self._workdir else set()
+        if not held or any(LEARNERS[Arm(name).learner].tags for name in held):
+            return False
+        log.warning("This workdir compares classifiers. For the rows' entities, use another.")
+        return True
+
     def _asked_for(self, stored_flags: Mapping[str, Any]) -> tuple[Sequence[str], str, list[str]]:
         """The methods, their learner, and the other learners.
 
@@ -180,6 +198,12 @@ class Plan:
         methods = self.request.methods or stored_flags.get("methods")
         learner = self.request.learner or stored_flags.get("learner")
         usual, several = default_learner(self.schema), self.schema.multi_label
+        if self.schema.entity_types:  # Only one learner marks them.
+            if self._paper:
+                raise UserError("--protocol paper is for classifiers. These rows have entities.")
+            if self.request.frozen_model:
+                raise UserError("With entities no frozen learner runs, so use --model.")
+            return methods or _MENTION_METHODS, learner or usual, []
         if self._paper:
             papers = ["concat"] if several else ["treemix", "eda"]
             return methods or papers, learner or FINETUNE, [FROZEN]
@@ -211,17 +235,20 @@ class Plan:
 
     def _check_task(self) -> None:
         """Refuses a metric, a learner or a method that is for another kind of label."""
-        task = self.schema.task_name
-        have = (
-            f"These rows have {'several labels' if self.schema.multi_label else 'one label'} each"
-        )
+        schema, has_entities = self.schema, bool(self.schema.entity_types)
+        have = f"These rows have {'several labels' if schema.multi_label else 'one label'} each"
+        if has_entities:
+            have = "These rows have entities"
         known = [*self.scoring.testable, *self.request.hooks.metrics]
         for metric in (self.metric, *self.request.more_metrics):
             if metric not in known:
                 raise UserError(f"{have}, which {metric} cannot score. Use {', '.join(known)}.")
         for arm in self.arms:
-            if task not in LEARNERS[arm.learner].tasks:
-                able = [name for name, learner in LEARNERS.items() if task in learner.tasks]
+            if has_entities:
+                rows = replace(self.dataset.train, unlabelled=())
+                check_learner(Config(learner=arm.learner), rows, has_teacher=False)
+            elif not LEARNERS[arm.learner].learns(schema):
+                able = [name for name, learner in LEARNERS.items() if learner.learns(schema)]
                 raise UserError(
                     f"{have}, which the {arm.learner} learner cannot learn. Use {', '.join(able)}."
                 )
@@ -230,7 +257,7 @@ class Plan:
                 k: v for k, v in settings if k.startswith(("augment.method", "augment.options"))
             }
             options = override(Config(), chain).augment.options
-            registry.check_task(registry.calls(arm.method, options), task)
+            registry.check_task(registry.calls(arm.method, options), schema.task_name, has_entities)
 
     def _settings(self, arm: Arm) -> dict[str, object]:
         """Those of the user's that apply to an arm."""
@@ -309,15 +336,26 @@ class Plan:
             return data
         # Who has so few rows to train on has no more for dev. One row is left for rounding.
         drawn = trials(self.dataset, data, seed, self.seeds)
-        # Only with several labels a row do the trials' dev rows differ by more than that.
-        devs = [trial.splits.dev for trial in (drawn if self.schema.multi_label else [next(drawn)])]
-        most = min(int(dev.sizes.max()) for dev in devs if dev) - (0 if self.dataset.dev else 1)
+        # Only with several labels a row or entities do the trials' dev rows differ by more.
+        differ = self.schema.multi_label or self.schema.entity_types
+        devs = [trial.splits.dev for trial in (drawn if differ else [next(drawn)])]
+        most = min(int(dev.strata.sum(axis=0).max()) for dev in devs if dev)
+        most -= 0 if self.dataset.dev else 1
         return replace(data, dev_shots=max(1, min(data.shots, most)))
 
     def _record(self, arm: Arm) -> dict[str, Any] | None:
         return (
             read_json(arm_folder(self._workdir, arm.name) / "run.json") if self._workdir else None
         )
+
+
+def _read(request: CompareOptions) -> tuple[Config, Dataset]:
+    """The settings that are for no one method, and all of the data that any learner may use."""
+    general = {k: v for k, v in request.given.items() if not k.startswith("augment.options.")}
+    config = override(Config(), general)
+    if not config.data.dev_fraction:
+        raise UserError("A comparison selects on dev, so data.dev_fraction must be above 0.")
+    return config, read_dataset(replace(config.data, use_label_names=True, use_unlabelled=True))
 
 
 def read_shard(text: str) -> tuple[int, int]:

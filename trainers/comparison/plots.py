@@ -83,7 +83,7 @@ def curves(results: Results) -> str:
                 axes.axhline(100 * method[f"dev_{metric}"], color=colour, linestyle=dashes)
         if SIGMOID in methods:  # Or the axis would span only the updates around its one point.
             axes.set_xlim(left=0)
-        axes.set_title(textwrap.fill(name, 26), fontsize=9)
+        axes.set_title(_wrapped(name, 26), fontsize=9)
         _tidy(axes, "y")
     for axes in panels[len(names) :]:
         axes.remove()
@@ -114,6 +114,11 @@ def sweeps(results: Results) -> str:
     panels[0].set_ylabel(f"{metric_title(results['metric'])}, %")
     panels[0].legend(frameon=False)
     return _svg(figure, "sweeps")
+
+
+def _wrapped(name: str, width: int) -> str:
+    """A long chain is broken between its methods."""
+    return textwrap.fill(name.replace("+", " +"), width).replace(" +", "+")
 
 
 def _tidy(axes: Axes, gridded: str) -> None:

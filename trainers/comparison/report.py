@@ -15,7 +15,7 @@ from ...storage import replacing
 from ..offline.diff import stretches
 from . import paper, plots, tables
 from .scoring import SCORINGS
-from .verdict import Results, metric_title, setting
+from .verdict import Results, has_entities, metric_title, setting
 
 
 def write_reports(workdir: Path, results: Results) -> list[Path]:
@@ -58,6 +58,7 @@ def _page(results: Results, figures: Mapping[str, str]) -> str:
         sweeps=figures.get("sweeps.svg"),
         curves=plots.curves(results),
         curve_metric=metric_title(SCORINGS[results["task"]].curve),
+        has_entities=has_entities(results),
         stretches=stretches,
         labels_of=_labels_of,
     )

@@ -10,6 +10,7 @@ from ...models.tasks import Logits, Metric
 from .jackknife import RowScores
 from .one_label import OneLabel
 from .several_labels import SeveralLabels
+from .tagging import ENTITIES, ENTITIES_AND_INTENTS, ENTITY_F1, INTENT_ACCURACY, EntityScoring
 
 
 class Scoring(Protocol):
@@ -29,6 +30,9 @@ class Scoring(Protocol):
 
     def default_metric(self, rows: Examples) -> str:
         """What is tested, for a dataset with these training rows."""
+
+    def truth(self, rows: Examples) -> np.ndarray:
+        """What `by_row` and `unit` need of the true answers. The first axis is the rows."""
 
     def record(
         self, prefix: str, rows: Examples, logits: Logits, answers: np.ndarray
@@ -55,5 +59,18 @@ class Scoring(Protocol):
         """The loss of a model that knows only the share of the rows that have each class."""
 
 
-SCORINGS: dict[str, Scoring] = {SINGLE_LABEL: OneLabel(), MULTI_LABEL: SeveralLabels()}
-"""By `Schema.task_name`."""
+SCORINGS: dict[str, Scoring] = {
+    SINGLE_LABEL: OneLabel(),
+    MULTI_LABEL: SeveralLabels(),
+    ENTITIES: EntityScoring(ENTITY_F1),
+    ENTITIES_AND_INTENTS: EntityScoring(ENTITY_F1, INTENT_ACCURACY),
+}
+"""By the name that `task_of` gives."""
+
+
+def task_of(train: Examples, *scored: Examples | None) -> str:
+    """Beside entities, intents are compared only if every split has them."""
+    if not train.schema.entity_types:
+        return train.schema.task_name
+    has_intents = all(len(rows.classes) > 1 for rows in (train, *scored) if rows)
+    return ENTITIES_AND_INTENTS if has_intents else ENTITIES

@@ -32,6 +32,9 @@ class SeveralLabels:
     def default_metric(self, rows: Examples) -> str:
         return MICRO_F1
 
+    def truth(self, rows: Examples) -> np.ndarray:
+        return rows.labels
+
     def record(
         self, prefix: str, rows: Examples, logits: Logits, answers: Indicators
     ) -> dict[str, str]:

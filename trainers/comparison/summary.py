@@ -1,7 +1,7 @@
 """From the cells of a comparison to its results.json."""
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ def summarise(
     """Other arms that the workdir has `held` from earlier starts count as tried too."""
     earlier = sorted({*held} - {arm.name for arm in plan.arms})
     baseline, *tried = [*(arm.name for arm in plan.arms), *earlier]
-    scoring, task, main = plan.scoring, plan.schema.task_name, plan.scoring.reported[0]
+    scoring, task, main = plan.scoring, plan.task, plan.scoring.reported[0]
     known = _metrics(plan) if metrics.has_guesses(cells) else {main: main}
     metric = plan.metric if plan.metric in known else main
     scores = {name: metrics.on_test(cells, plan.trials, own) for name, own in known.items()}
@@ -89,7 +89,7 @@ def summarise(
         "classes": splits.train.classes,
         "class_shares": splits.train.probabilities.mean(axis=0).tolist(),
         f"majority_{main}": _majority_score(plan),
-        "cautions": list(cautions(plan.given_dataset, plan.scores_repeats)),
+        "cautions": [*cautions(plan.given_dataset, plan.scores_repeats), *_unused_rows(plan)],
         "worthwhile": plan.request.worthwhile,
         "tried": len(tried),
         "methods": methods,
@@ -99,12 +99,19 @@ def summarise(
             "method": best.name,
             "command": _command(plan, best, program, workdir),
         },
-        "frozen_model": plan.config(Arm(FROZEN)).model.name,
+        "frozen_model": None if plan.schema.entity_types else plan.config(Arm(FROZEN)).model.name,
         "config": dataclasses.asdict(plan.config(plan.baseline)),
         "devices": str(Devices()),
         "versions": records.versions(),
     }
     return {**results, "verdict": verdict(results)}
+
+
+def _unused_rows(plan: Plan) -> Iterator[str]:
+    """Among classifiers, the frozen learner always runs, and it uses unlabelled rows."""
+    unmarked, data = plan.dataset.train.unlabelled, plan.config(plan.baseline).data
+    if plan.schema.entity_types and unmarked and not data.use_unlabelled:
+        yield f"{len(unmarked)} of the rows are not annotated, and were left out."
 
 
 def _metrics(plan: Plan) -> Mapping[str, str | Metric]:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
-from ...data.examples import MULTI_LABEL
+from ...data.examples import SINGLE_LABEL
 from ...errors import printable
 from .scoring import SCORINGS
-from .verdict import Results, metric_title, outcome, points, questions, setting
+from .verdict import Results, has_entities, metric_title, outcome, points, questions, setting
 
 _MEANINGS = {
     "Holm p": "its p-value, corrected for the number of learners, or of methods, that were tried",
@@ -43,16 +43,21 @@ class Table(NamedTuple):
 def meanings(results: Results) -> dict[str, str]:
     """Of the columns."""
     titles = [metric_title(metric) for metric in SCORINGS[results["task"]].reported]
-    others = "metric" if len(titles) == 2 else "metrics"
+    gain = "the paired difference from the table's first row, in points, with an uncorrected 95% "
+    gain += "interval."
+    if len(titles) > 1:
+        others = "metric" if len(titles) == 2 else "metrics"
+        gain += f" In the details, it is the same difference by the other {others}."
     found = {
         ", ".join(titles): "on the test rows, in percent; the mean of the runs",
         "typos": f"the {titles[0]} when about one word in four of those rows has a typo",
-        "gain": "the paired difference from the table's first row, in points, with an uncorrected "
-        f"95% interval. In the details, it is the same difference by the other {others}.",
+        "gain": gain,
         **_MEANINGS,
     }
     if not _is_judged(results):
         del found["fidelity"]
+    if has_entities(results):
+        del found["typos"]
     return found
 
 
@@ -74,10 +79,11 @@ def _scores(name: str, results: Results, first: bool) -> dict[str, str]:
     method, metric = results["methods"].get(name), results["metric"]
     own, reported = method or {}, SCORINGS[results["task"]].reported
     difference = {} if first else own.get("difference", {})
+    typos = {} if has_entities(results) else {"typos": _percent(own.get(f"typo_{reported[0]}"))}
     return {
         "method": name,
         **{metric_title(key): _percent(own.get(key)) for key in (*reported, metric)},
-        "typos": _percent(own.get(f"typo_{reported[0]}")),
+        **typos,
         f"gain in {metric_title(metric)}": points(difference) if difference else "-",
         "Holm p": _p_value(difference),
         "outcome": "failed" if method is None else "baseline" if first else outcome(method),
@@ -103,7 +109,7 @@ def _details(name: str, results: Results) -> dict[str, str]:
 
 
 def _is_judged(results: Results) -> bool:
-    return results["task"] != MULTI_LABEL
+    return results["task"] == SINGLE_LABEL
 
 
 def _against(name: str, method: dict[str, Any], rival: str, metric: str) -> dict[str, str]:

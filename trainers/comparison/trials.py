@@ -1,5 +1,6 @@
 """The splits that a comparison's arms are run on."""
 
+import collections
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from jaxtyping import Int
 
 from ...data import Examples
 from ...data.duplicates import Duplicates, duplicate_groups, repeats
+from ...data.entities import types_of
 from ...data.sampling import deal_folds, distinct_sizes, split_folds, take_fraction
 from ...data.splits import DataConfig, Dataset, Splits, sample_splits
 from ...errors import UserError
@@ -93,7 +95,14 @@ def cautions(dataset: Dataset, scores_repeats: bool) -> Iterator[str]:
         sizes = zip(rows.classes, rows.sizes, strict=True)
         if rare := [f"{name} ({size})" for name, size in sizes if 0 < size < FOLDS]:
             yield f"These labels have fewer rows than folds: {_first_of(rare)}."
+        counts = collections.Counter(
+            name for own in rows.entities or () for name in types_of([own])
+        )
+        if rare := [f"{name} ({size})" for name, size in sorted(counts.items()) if size < FOLDS]:
+            yield f"These entity types have fewer rows than folds: {_first_of(rare)}."
         return
+    if unknown := dataset.test.schema.entity_types[len(rows.schema.entity_types) :]:
+        yield f"These entity types have no training row, and count as missed: {_first_of(unknown)}."
     if unknown := dataset.test.classes[len(rows.classes) :]:
         yield f"These test labels have no training row, and count as missed: {_first_of(unknown)}."
     if seen := repeats(dataset.test.texts, dataset.everything.texts).sum():
@@ -108,7 +117,13 @@ def _first_of(names: Sequence[str]) -> str:
 
 def _folds(rows: Examples, config: DataConfig, seed: int) -> Int[np.ndarray, " row"]:
     groups = duplicate_groups(rows, config.duplicates)
-    if distinct_sizes(rows, groups).max() < FOLDS:
+    sizes = distinct_sizes(rows, groups)
+    if rows.entities is not None and sizes.sum() < FOLDS:
+        raise UserError(
+            f"With no test set, {config.name} is cut into {FOLDS} folds, but it has only "
+            f"{sizes.sum()} different rows. Add rows, or give a test file with --test."
+        )
+    if rows.entities is None and sizes.max() < FOLDS:
         raise UserError(
             f"With no test set, {config.name} is cut into {FOLDS} folds, but no label has "
             f"{FOLDS} different rows. Add rows, or give a test file with --test."

@@ -10,13 +10,21 @@ from .outcomes import BETTER, NO_GAIN, UNSURE, WORSE
 from .scoring import SCORINGS
 from .several_labels import MAP, MICRO_F1
 from .statistics import ALPHA
+from .tagging import ENTITY_F1, INTENT_ACCURACY, TAGGING_TASKS
 
 LIKELY_BETTER, LIKELY_WORSE = "likely better", "likely worse"
 
 _FITTED = 0.25
 """A baseline has converged once its loss is below this share of the labels' entropy."""
 
-_TITLES = {MACRO_F1: "macro-F1", MICRO_F1: "micro-F1", MAP: "MAP", "exact_match": "exact match"}
+_TITLES = {
+    MACRO_F1: "macro-F1",
+    MICRO_F1: "micro-F1",
+    MAP: "MAP",
+    "exact_match": "exact match",
+    ENTITY_F1: "entity F1",
+    INTENT_ACCURACY: "intent accuracy",
+}
 
 Results = Mapping[str, Any]
 
@@ -36,6 +44,10 @@ def verdict(results: Results) -> list[str]:
 
 def metric_title(metric: str) -> str:
     return _TITLES.get(metric, metric)
+
+
+def has_entities(results: Results) -> bool:
+    return results["task"] in TAGGING_TASKS
 
 
 def questions(results: Results) -> dict[str, list[str]]:
@@ -77,7 +89,11 @@ def setting(results: Results) -> str:
     ]
     if not LEARNERS[Arm(results["baseline"]).learner].offline:
         sentences.append(f"{protocol}, with {config['model']['name']}.")
-    return " ".join([*sentences, f"The sentence encoder is {results['frozen_model']}."])
+    if has_entities(results):
+        sentences.append("An entity counts only if its start, end and type are right.")
+    else:
+        sentences.append(f"The sentence encoder is {results['frozen_model']}.")
+    return " ".join(sentences)
 
 
 def points(difference: Mapping[str, float]) -> str:
