@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool
 
 from ..errors import UserError
 from .duplicates import Duplicates, duplicate_groups
@@ -197,7 +198,7 @@ def _with_weak_supervision(rows: Examples, table: Table, config: DataConfig) -> 
         rows = rows.described(describe_classes(rows, table, config.label_names))
     if not (config.use_unlabelled or config.unlabelled):
         return rows
-    texts = [*rows.select(np.flatnonzero(~rows.labelled)).texts]
+    texts = [*rows.select(np.flatnonzero(~_annotated(rows))).texts]
     if config.unlabelled:
         path, options = Path(config.unlabelled).expanduser(), config.reading()
         plain = ReadOptions(encoding=config.encoding, training=False)  # A text a line will do.
@@ -207,7 +208,7 @@ def _with_weak_supervision(rows: Examples, table: Table, config: DataConfig) -> 
         assert rows.schema.columns
         names = text_columns_like(other.plain, rows.schema.columns.texts, other.options)
         texts += texts_of(other.plain, names)
-    return dataclasses.replace(rows, unlabelled=texts).select(np.flatnonzero(rows.labelled))
+    return dataclasses.replace(rows, unlabelled=texts).select(np.flatnonzero(_annotated(rows)))
 
 
 def _only_originals(examples: Examples, split: str) -> Examples:
@@ -217,8 +218,15 @@ def _only_originals(examples: Examples, split: str) -> Examples:
     return real
 
 
+def _annotated(rows: Examples) -> Bool[np.ndarray, " row"]:
+    """A row that has entities is worth having even if it lacks an intent."""
+    if rows.entities is None:
+        return rows.labelled
+    return rows.labelled | np.array([bool(own) for own in rows.entities], bool)
+
+
 def _labelled(examples: Examples, split: str) -> Examples:
-    (hidden,) = np.nonzero(~examples.labelled)
+    (hidden,) = np.nonzero(~_annotated(examples))
     if len(hidden) == len(examples):
         log.warning("The labels of all %d %s rows are hidden; none is scored.", len(hidden), split)
     elif len(hidden):
@@ -226,4 +234,11 @@ def _labelled(examples: Examples, split: str) -> Examples:
             "Left out %d of %d %s rows, whose label is empty or hidden (-1); the first is row %d.",
             *(len(hidden), len(examples), split, hidden[0] + 1),
         )
-    return examples.select(np.flatnonzero(examples.labelled))
+    rows = examples.select(np.flatnonzero(_annotated(examples)))
+    if rows.labelled.all():
+        return rows
+    log.info(f"{np.sum(~rows.labelled)} {split} rows have no intent, so only their entities count.")
+    even = np.float32(1 / len(rows.classes))
+    return dataclasses.replace(
+        rows, soft=np.where(rows.labelled[:, None], rows.probabilities, even)
+    )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,11 @@ from ..words import UNSPACED, ends_sentence
 from .entities import Entities, token_offsets
 from .examples import Examples
 
-_WITHIN_A_WORD = regex.compile(rf"(?V1)[\w--{UNSPACED}]{{2}}|.[\p{{M}}\u200d]|\u200d.")
+# Korean writes a particle directly after a name, as English writes "pm" after a number.
+_LETTER = rf"[[\p{{L}}\p{{M}}]--{UNSPACED}--\p{{Hangul}}]"
+_WITHIN_A_WORD = regex.compile(rf"(?V1){_LETTER}{{2}}|\d\d|.[\p{{M}}\u200d]|\u200d.")
+
+log = logging.getLogger(__name__)
 
 
 class Words(NamedTuple):
@@ -91,6 +96,7 @@ def in_windows(rows: Examples, tokenizer: Tokenizer, size: int) -> Examples:
     assert rows.entities is not None
     sources, texts, entities = [], [], []
     encodings = tokenizer.encode([text for (text,) in rows.texts])
+    _warn_of_parts_of_words(rows, encodings)
     for row, ((text,), own) in enumerate(zip(rows.texts, rows.entities, strict=True)):
         cuts = [0, *_cuts(text, encodings[row], own, size), len(text)]
         for start, end in itertools.pairwise(cuts):
@@ -104,6 +110,20 @@ def in_windows(rows: Examples, tokenizer: Tokenizer, size: int) -> Examples:
         return rows
     parts = rows.select(np.array(sources))
     return dataclasses.replace(parts, texts=texts, entities=entities, path=None)
+
+
+def _warn_of_parts_of_words(rows: Examples, encodings: Sequence[Encoding]) -> None:
+    if rows.schema.tokenised or rows.entities is None:
+        return
+    parts = []
+    for (text,), encoding, entities in zip(rows.texts, encodings, rows.entities, strict=True):
+        starts, ends = Words.of(text, encoding).offsets.T
+        parts += [text[a:b] for a, b, _ in entities if a not in starts or b not in ends]
+    if parts:
+        log.warning(
+            f"{len(parts)} training entities, such as {parts[0]!r}, start or end inside a word. "
+            "The tagger marks only whole words."
+        )
 
 
 def _cuts(text: str, encoding: Encoding, entities: Entities, size: int) -> Iterator[int]:

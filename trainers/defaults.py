@@ -72,7 +72,7 @@ def resolve_file(given: Settings, student: str | None, begun: Settings) -> Confi
         begun: Settings that a stored run keeps, unless they are given.
     """
     # A student's rows are read as its teacher's would be, with the unlabelled ones.
-    config = _without_rows(about_data(given) if student else given)
+    config = _without_rows(about_data(begun) | dict(about_data(given) if student else given))
     dataset = read_dataset(config.data)
     rows = dataset.everything
     if config.data.shots or config.data.fraction:

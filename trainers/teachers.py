@@ -199,6 +199,8 @@ def _stored(workdir: str, classes: Sequence[str] | None) -> TeacherProvider:
         folder = find_model(local)
         saved, files, size = load_model(folder), folder_digest(folder), model_bytes(folder)
     schema, network = saved.model.schema, saved.model.on_tokens()
+    if schema.entity_types:
+        raise UserError(f"{workdir} holds a tagger, and a teacher must be a classifier.")
     classes = tuple(map(str, schema.classes if classes is None else classes))
     theirs = {label_key(name): place for place, name in enumerate(schema.classes)}
     if odd := sorted(theirs.keys() ^ set(map(label_key, classes))):

@@ -73,7 +73,9 @@ def true_labels(labels: Any, schema: Schema, options: ReadOptions) -> np.ndarray
     """Labels to score against, as `Examples.labels` has them. Unknown ones are never predicted."""
     if not schema.multi_label:
         return np.array(places_of(label_list(labels), schema.classes, options))
-    if (matrix := _indicator_matrix(labels)) is None:
+    is_table = len(getattr(labels, "shape", ())) == 2
+    fitted_on_a_matrix = bool(schema.label_form and schema.label_form.marks)
+    if not (is_table or fitted_on_a_matrix) or (matrix := _indicator_matrix(labels)) is None:
         return find_label_sets(label_list(labels), schema.classes, options).indices
     if hasattr(labels, "columns") and {*schema.classes} == {*map(str, labels.columns)}:
         return matrix[:, [[*map(str, labels.columns)].index(name) for name in schema.classes]]
@@ -112,6 +114,8 @@ def _indicator_matrix(labels: Any) -> Int[np.ndarray, "row class"] | None:
     is_table = len(getattr(cells, "shape", ())) == 2
     if not is_table:
         cells = label_list(labels) if isinstance(labels, Collection) else []
+        width = max((len(cell) for cell in cells if isinstance(cell, list | tuple)), default=0)
+        cells = [[None] * width if cell is None or cell != cell else cell for cell in cells]
         if not all(isinstance(cell, list | tuple) for cell in cells):
             return None
     matrix = _as_numbers(cells)

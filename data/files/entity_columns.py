@@ -144,7 +144,14 @@ def _marks_entities(table: Table, text: str, options: ReadOptions, expected: boo
     if sum(marks - links for marks, links in counts) <= 0:
         return False
     if rows >= max(_LEAST_MARKED * len(counts), min(2, len(counts))):
-        return True
+        labels = [name for name in table.columns if folded(name) in LABEL_NAMES - {"intent"}]
+        if labels and options.entities is None:
+            raise UserError(
+                f"{table.source} has marks such as [words](name) beside the labels in "
+                f"{labels[0]!r}. If they are entities, set {options.entity_flag('entity_column')} "
+                f"to {text!r}. If they are links, set {options.label_setting('entities', False)}."
+            )
+        return bool(options.entities) or not labels
     log.warning(
         f"{table.source}: a few texts have marks such as [words](name), which are read as text. If "
         f"they are entities, set {options.entity_flag('entity_column')} to {text!r}."

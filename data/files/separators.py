@@ -91,19 +91,20 @@ def _evidence(counts: Mapping[str, int], separator: str) -> tuple[Evidence, str]
     shared = [part for part, prefixes in before.items() if len(prefixes) > 1]
     moving = [part for part in shared if () in before[part]]
     partly_alone = any(not alone.isdisjoint(own) for own in joined.values())
+    is_clear = bool(moving) and (bool(whole) or len(moving) > 1)  # "Other" may move in a hierarchy.
 
     if separator == " ":
         return "unclear" if len(whole) >= len(joined) / 2 else "none", example
     if separator in _IN_NAMES:
         return "unclear" if whole or len(moving) > 1 else "none", example
     if separator in _FOR_LISTS:
-        if moving:
+        if is_clear:
             return "joined", example
         return "unclear" if shared or partly_alone else "slight", example
     if all(map(_DECIMAL.fullmatch, counts)):
         if len(whole) == len(joined):
             return "unclear", example
-    elif moving and partly_alone and not _has_inseparable_parts(parts, counts):
+    elif is_clear and partly_alone and not _has_inseparable_parts(parts, counts):
         return "joined", example
     elif shared:
         return "unclear", example

@@ -1,3 +1,5 @@
+import types
+
 import numpy as np
 import pytest
 
@@ -47,3 +49,17 @@ def test_training_windows_fit_and_keep_every_mention_whole(toy_tokenizer):
         assert "".join(part for (part,) in cut.texts[1:]) == text
         assert max(len(own.ids) for own in toy_tokenizer.encode([t for (t,) in cut.texts])) <= size
     assert all(part.endswith(". ") for (part,) in cut.texts[1:])
+
+
+def test_a_korean_name_parts_from_its_particle_and_a_number_from_its_unit():
+    pieces = types.SimpleNamespace(
+        offsets=[(0, 2), (2, 3), (4, 5), (5, 6), (6, 8), (9, 11), (11, 13)]
+    )
+    text = "서울에 12pm play"
+    assert [text[a:b] for a, b in Words.of(text, pieces).offsets] == [
+        "서울",
+        "에",
+        "12",
+        "pm",
+        "play",
+    ]

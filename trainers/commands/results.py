@@ -90,7 +90,7 @@ def _scores(
     held: HeldOut, train: data.Examples, chain: Chain, is_own_split: bool
 ) -> dict[str, Any]:
     """A split that we did not cut ourselves is also scored without the rows that are too easy."""
-    task = chain.hooks.task(held.rows.schema, chain.task.main_metric)
+    task = chain.task if held.rows.entities is None else held.rows.schema.task
     found = task.metrics(held.logits, held.rows.truth, held.answers)
     if not chain.config.validation.report:
         return found | scores_without("repeats", held, repeats(held.rows.texts, train.texts))

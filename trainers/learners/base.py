@@ -141,6 +141,11 @@ def rows_in_an_epoch(config: Config, rows: data.Examples) -> int:
     return len(rows) + len(rows.unlabelled) if config.augment.has_teacher else len(rows)
 
 
+def prior_logits(rows: data.Examples) -> Float[np.ndarray, " class"]:
+    """Among several labels, the log-odds of each one's smoothed share of the rows."""
+    return np.log((rows.sizes + 1) / (len(rows) - rows.sizes + 1)).astype(np.float32)
+
+
 def is_large(encoder: str) -> bool:
     """Whether it is as wide as BERT-base, and so about four times as costly as MiniLM."""
     return Pretrained(encoder).arch.hidden > 512

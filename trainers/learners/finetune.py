@@ -41,7 +41,15 @@ from ..loop.step import on_host
 from ..offline.diff import shortened
 from ..runtime.devices import Devices
 from ..workdir.checkpoints import by_path
-from .base import Fit, TrainingData, chunked_logits, is_large, pretrained_encoder, rows_in_an_epoch
+from .base import (
+    Fit,
+    TrainingData,
+    chunked_logits,
+    is_large,
+    pretrained_encoder,
+    prior_logits,
+    rows_in_an_epoch,
+)
 from .private_words import without_private_words
 
 log = logging.getLogger(__name__)
@@ -161,8 +169,7 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
         network = _new_network(config.model, len(rows.classes), corpus.tokenizer, config.seed)
         if rows.schema.multi_label and not config.model.keep_head:
             # From 0, most of a short run would go on learning that labels are rare.
-            odds = (rows.sizes + 1) / (len(rows) - rows.sizes + 1)
-            network.output.bias = nnx.Param(jnp.log(odds))
+            network.output.bias = nnx.Param(jnp.asarray(prior_logits(rows)))
         return network
 
     def evaluate(network: Any) -> dict[str, float]:

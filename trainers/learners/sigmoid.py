@@ -6,7 +6,6 @@ before its first row is seen.
 """
 
 import dataclasses
-import logging
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -19,24 +18,20 @@ from jaxtyping import Array, PRNGKeyArray
 from sklearn.preprocessing import normalize
 
 from ... import data
-from ...augment import Batch
 from ...configs.schema import Config
 from ...data.examples import Text
 from ...errors import UserError
 from ...models import Layout
 from ...models.encoders.load import Pretrained
 from ...models.encoders.sentence import SentenceEncoder, with_prompt
-from ..loop.loop import Loop
-from ..loop.objectives import ClassificationLoss, Objective, Prepared
+from ..loop.objectives import Prepared
 from ..loop.state import Store
-from .base import Fit, TrainingData, is_large, pretrained_encoder
+from .base import Fit, TrainingData, is_large, pretrained_encoder, prior_logits
 from .embedding import Embedder, frozen_embedder
 from .linear_probe import LinearProbe
 from .linear_probe import load as load
 from .logistic import Regression
-from .tuning import Tuned, split_layers
-
-log = logging.getLogger(__name__)
+from .tuning import Tuned, TuningLoss, split_layers, tuning_loop
 
 _SCALE = 20.0  # Of the cosines at the start.
 _HEAD_SPEED = 32.0
@@ -46,25 +41,12 @@ _FEWEST_STEPS, _MANY_ROWS = 110, 1024
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class SigmoidLoss(Objective):
-    """Binary cross-entropy on the rows that `rows` augments and weighs.
+class SigmoidLoss(TuningLoss[SentenceEncoder]):
+    """Binary cross-entropy, in which a label that applies weighs more than one that does not."""
 
-    The encoder's lower layers are kept here, and get no gradient.
-    """
-
-    rows: ClassificationLoss | None
-    graph: nnx.GraphDef[SentenceEncoder]
-    frozen: nnx.State
     prompt: tuple[int, ...] = dataclasses.field(metadata={"static": True})
     max_length: int = dataclasses.field(metadata={"static": True})
     dropout: bool = dataclasses.field(metadata={"static": True})
-
-    def prepare(self, key: PRNGKeyArray, batch: Batch, model: None) -> Prepared:
-        assert self.rows is not None
-        return self.rows.prepare(key, batch, model)
-
-    def for_loss(self) -> "SigmoidLoss":
-        return dataclasses.replace(self, rows=None)
 
     def loss(
         self, model: Tuned[Regression], rows: Prepared, layout: Layout, key: PRNGKeyArray | None
@@ -106,10 +88,9 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
         limit,
         dropout=bool(config.model.dropout),
     )
-    settings = dataclasses.replace(config.train, steps=config.train.updates(len(rows)))
-    if not dev:  # One evaluation, at the end, so that the last weights are the best.
-        settings = dataclasses.replace(settings, eval_every=settings.steps)
-    loop = Loop(objective, loader, settings, config.seed, hooks=training.hooks)
+    loop = tuning_loop(
+        objective, training, config, store, config.train.updates(len(rows)), bool(dev)
+    )
 
     def new_model() -> Tuned[Regression]:
         return Tuned.of(upper, first_head(rows, training.names or {}, untuned), _HEAD_SPEED)
@@ -124,8 +105,6 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
         tuned = probe(model)
         return training.task.metrics(tuned.head(tuned.vectors(dev.texts)), dev.probabilities)
 
-    if store.workdir and not store.finished():  # A run with no workdir is one of many.
-        log.info(f"{pretrained.name}: {loop.steps} updates on {len(rows)} rows, on {loop.devices}.")
     preparing = time.monotonic() - began
     model, progress = loop.run(new_model, evaluate, store, training.task.main_metric)
     cut = sum(row.cut for row in loader.corpus.rows[: len(rows)])
@@ -139,13 +118,12 @@ def first_head(rows: data.Examples, names: Mapping[int, Text], untuned: Embedder
     Its bias gives an average row a little less than the label's share of the rows.
     """
     vectors, labels = untuned(rows.texts).vectors, rows.probabilities
-    mean, counts = vectors.mean(axis=0), labels.sum(axis=0)
+    mean = vectors.mean(axis=0)
     directions = labels.T @ (vectors - mean)
     if names:
         directions[list(names)] = untuned(list(names.values())).vectors
     kernel = _SCALE * normalize(directions).T
-    odds = (counts + 1) / (len(rows) - counts + 1)
-    return Regression(kernel, np.log(odds) - 1 - mean @ kernel)
+    return Regression(kernel, prior_logits(rows) - 1 - mean @ kernel)
 
 
 def _check(pretrained: Pretrained, rows: data.Examples) -> None:

@@ -1,7 +1,6 @@
 """The learner `tagger`: tunes an encoder to give each word an IOB2 tag, and each row its intent."""
 
 import dataclasses
-import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,7 +15,6 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ... import data
-from ...augment import Batch
 from ...augment.batch import Role
 from ...configs.schema import Config
 from ...data.entities import tag_names
@@ -33,14 +31,11 @@ from ...models.packing import EMPTY
 from ...progress import progress_bar
 from ..evaluation.calibration import Calibration
 from ..loop.evaluation import Evaluator
-from ..loop.loop import Loop
-from ..loop.objectives import ClassificationLoss, Objective, Prepared
+from ..loop.objectives import Prepared
 from ..loop.state import Store
 from ..runtime.devices import Devices
 from .base import Fit, TrainingData, is_large, pretrained_encoder
-from .tuning import Tuned, split_layers
-
-log = logging.getLogger(__name__)
+from .tuning import Tuned, TuningLoss, split_layers, tuning_loop
 
 _HEAD_SPEED = 25.0
 _FEWEST_STEPS = 250
@@ -51,23 +46,12 @@ _INTENTS = "intents.safetensors"
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class TaggingLoss(Objective):
-    """The cross-entropy of every piece's tag and of the intent, on the rows that `rows` augments.
+class TaggingLoss(TuningLoss[Tagger]):
+    """The cross-entropy of every piece's tag and of the intent.
 
     A word's later pieces are inside its entity. They are trained too, since transformers' pipeline
-    reads them. The weights that do not learn are kept here.
+    reads them.
     """
-
-    rows: ClassificationLoss | None
-    graph: nnx.GraphDef[Tagger]
-    frozen: nnx.State
-
-    def prepare(self, key: PRNGKeyArray, batch: Batch, model: None) -> Prepared:
-        assert self.rows is not None
-        return self.rows.prepare(key, batch, model)
-
-    def for_loss(self) -> "TaggingLoss":
-        return dataclasses.replace(self, rows=None)
 
     def loss(
         self, model: Tuned[nnx.State], rows: Prepared, layout: Layout, key: PRNGKeyArray | None
@@ -80,6 +64,7 @@ class TaggingLoss(Objective):
         weights = pieces * rows.targets[layout.row] / _TYPICAL_PIECES
         of_tags = optax.softmax_cross_entropy_with_integer_labels(tag_logits, tags)
         of_intents = optax.softmax_cross_entropy(intent_logits, batch.labels)
+        of_intents *= jnp.ptp(batch.labels, axis=1) > 0  # A row with no intent has even labels.
         return jnp.sum(weights * of_tags) + rows.targets @ of_intents
 
 
@@ -100,7 +85,8 @@ class FittedTagger:
         """A long text is read in overlapping windows, and each word where it is most central."""
         network, found = Devices().replicate(self.network), []
         for first in progress_bar(range(0, len(rows), _CHUNK_WINDOWS), "Tagging"):
-            found += self._logits(network, [text for (text,) in rows[first:][:_CHUNK_WINDOWS]])
+            chunk = rows[first : first + _CHUNK_WINDOWS]
+            found += self._logits(network, [text for (text,) in chunk])
         return one_a_row(found)
 
     def _logits(self, network: Tagger, texts: list[str]) -> list[WordLogits]:
@@ -183,11 +169,10 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
     untuned = pretrained.tagger(tags, len(schema.classes), seed=config.seed)
     graph, upper, others = split_layers(untuned, config.model.tuned_layers)
     heads, frozen = nnx.split_state(others, lambda path, _: path[0] in ("output", "intent"), ...)
-    settings = config.train
-    if not dev:  # One evaluation, at the end, so that the last weights are the best.
-        settings = dataclasses.replace(settings, eval_every=settings.updates(loader.rows))
     objective = TaggingLoss(training.classification_loss(), graph, frozen)
-    loop = Loop(objective, loader, settings, config.seed, hooks=training.hooks)
+    loop = tuning_loop(
+        objective, training, config, store, config.train.updates(loader.rows), bool(dev)
+    )
 
     def fitted(model: Tuned[nnx.State]) -> FittedTagger:
         network = nnx.merge(graph, frozen, model.layers, model.head)
@@ -196,8 +181,6 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
     def evaluate(model: Tuned[nnx.State]) -> dict[str, float]:
         return dev.schema.task.metrics(fitted(model).logits(dev.texts), dev.truth) if dev else {}
 
-    if store.workdir and not store.finished():  # A run with no workdir is one of many.
-        log.info(f"{pretrained.name}: {loop.steps} updates on {len(rows)} rows, on {loop.devices}.")
     preparing, metric = time.monotonic() - began, training.task.main_metric
     model, progress = loop.run(lambda: Tuned.of(upper, heads, _HEAD_SPEED), evaluate, store, metric)
     cut = sum(row.cut for row in loader.corpus.rows[: loader.rows])

@@ -10,8 +10,8 @@ import optax
 
 from ... import hosts
 from ...data.examples import Schema
-from ...errors import UserError, unknown
-from ...models.tasks import MULTI_LABEL_METRICS, NAMED_METRICS, Metric, Task, matthews
+from ...errors import UserError
+from ...models.tasks import NAMED_METRICS, Metric, Task, matthews
 
 Callback = Callable[[dict[str, Any]], object]
 Optimiser: TypeAlias = optax.GradientTransformation | Callable[[int], optax.GradientTransformation]
@@ -31,6 +31,7 @@ class Hooks:
     optimiser: Optimiser | None = None
     metrics: Mapping[str, Metric] = dataclasses.field(default_factory=dict)
     callback: Callback | None = None
+    usual_metrics: Sequence[str] = ()  # Those that were asked for, and that a task always gives.
 
     @classmethod
     def of(
@@ -44,10 +45,14 @@ class Hooks:
             )
         if callable(optimiser):  # So that equal runs share a compiled update.
             optimiser = functools.cache(optimiser)
-        return cls(optimiser, _named(metrics or {}), callback)
+        names = () if isinstance(metrics, Mapping) else metrics or ()
+        usual = [name for name in names if isinstance(name, str) and name not in NAMED_METRICS]
+        return cls(optimiser, _named(metrics or {}), callback, usual)
 
     def task(self, schema: Schema, metric: str | None) -> Task:
         """The schema's task, with these metrics, of which `metric` chooses the best model."""
+        for name in self.usual_metrics:
+            schema.task.scored_by(name, {})  # Refuses one that this task does not have.
         metric = metric or schema.task.main_metric
         more = {metric: NAMED_METRICS[metric]} if metric in NAMED_METRICS else {}
         more |= self.metrics
@@ -69,8 +74,6 @@ def _named(metrics: Metrics) -> dict[str, Metric]:
             named[getattr(metric, "__name__", "")] = metric
         elif metric in NAMED_METRICS:
             named[metric] = NAMED_METRICS[metric]
-        elif metric not in ("accuracy", *MULTI_LABEL_METRICS):
-            raise unknown("metric", metric, NAMED_METRICS)
     for name, metric in named.items():
         if not (callable(metric) and re.fullmatch(r"\w+", name)) or name in _TAKEN.split():
             raise UserError(

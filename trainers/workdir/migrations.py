@@ -15,6 +15,8 @@ Record = dict[str, Any]
 
 _FORMAT_1_DEFAULTS = {
     "data.duplicates": "exact",
+    "data.multi_label": False,
+    "data.entities": False,
     "model.add_prompt": False,
     "model.pooling": "mean",
     "augment.raw": True,
@@ -86,6 +88,8 @@ def _run(record: Record) -> Record:
         "model.max_length": config["model"]["max_length"] == 128,
         "validation.folds": config["validation"]["folds"] == 0,
         "validation.selection_share": True,
+        "data.multi_label": True,
+        "data.entities": True,
     }
     stages = record.pop("ahead", [])
     return record | {

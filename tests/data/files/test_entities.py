@@ -273,3 +273,26 @@ def test_spans_of_another_kind_can_be_turned_off(read):
     with pytest.raises(UserError, match="If 'period' holds no entities, set --no-entities"):
         read("a.jsonl", records)
     assert read("a.jsonl", records, entities=False).classes == ("a", "b")
+
+
+def test_marks_beside_labels_that_are_no_intents_ask(save):
+    rows = [(f"see [here](link) for {number}", "ab"[number % 2]) for number in range(6)]
+    path = str(save("a.csv", table(["text", "label"], rows)))
+    with pytest.raises(
+        UserError, match=r"--entity-column to 'text'. If they are links, set --no-e"
+    ):
+        read_dataset(DataConfig(name=path))
+    assert read_dataset(DataConfig(name=path, entities=False)).train.texts[0] == (rows[0][0],)
+    assert read_dataset(DataConfig(name=path, entity_column="text")).train.entities[0] == (
+        (4, 8, "link"),
+    )
+
+
+def test_a_row_with_entities_and_no_intent_is_kept(save):
+    def record(text, entities, tags, intent):
+        return {"text": text, "entities": entities, "intent": None if text == TEXTS[1] else intent}
+
+    config = DataConfig(name=str(save("a.jsonl", jsonl(record))), use_unlabelled=True)
+    rows = read_dataset(config).train
+    assert list(rows.entities) == ENTITIES and not rows.unlabelled
+    assert rows.probabilities.tolist() == [[0, 1], [0.5, 0.5], [1, 0], [1, 0]]

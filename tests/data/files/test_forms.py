@@ -138,6 +138,9 @@ def test_a_file_that_could_be_either_task_asks(name):
     [
         ["a", "a;b", "a;c"],
         ["good|food", "bad|food", "good|service"],
+        ["Billing|Refund", "Billing|Invoice", "Tech|Login", "Other|Other"],
+        ["Hardware;Printer", "Software;Other", "Other;Misc"],
+        ["Yes", "No", "Yes, but late", "No, but sorry", "Maybe, yes"],
         ["0", "2", "2,0"],
         ["Home, garden", "Toys", "Home, garden, Toys"],
     ],

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from sklearn.metrics import average_precision_score
 from sklearn.model_selection import cross_val_score
 from toys import TAGS, tagged_rows
 
@@ -31,7 +32,8 @@ def test_lists_come_back_as_lists_by_the_thresholds(fitted):
     over = fitted.predict_proba(NEW) >= fitted.thresholds_
     assert fitted.classes_.tolist() == list(TAGS)
     assert fitted.predict(NEW) == [np.array(TAGS)[own].tolist() for own in over]
-    assert fitted.score(NEW, NEW_LISTS) == np.all(over == NEW_MATRIX, axis=1).mean() > 0.5
+    assert fitted.score(NEW, NEW_LISTS) == np.all(over == NEW_MATRIX, axis=1).mean()
+    assert average_precision_score(NEW_MATRIX, fitted.predict_proba(NEW)) > 0.8
     assert fitted.score(NEW, NEW_MATRIX) == fitted.score(NEW, NEW_LISTS)
     assert fitted.predict([" "]) == [[]]
     assert "Micro F1" in fitted.report_
@@ -68,3 +70,8 @@ def test_scikit_learns_scorers_work(frozen):
 def test_a_table_of_other_numbers_is_refused(frozen):
     with pytest.raises(UserError, match="must hold 0 or 1 for each row and label"):
         frozen().fit(TEXTS, 2 * MATRIX)
+
+
+def test_a_matrix_as_lists_may_have_an_unlabelled_row(frozen, fitted):
+    model = frozen().fit([*TEXTS, "the film"], [*MATRIX.tolist(), None])
+    np.testing.assert_allclose(model.predict_proba(NEW), fitted.predict_proba(NEW), atol=1e-4)

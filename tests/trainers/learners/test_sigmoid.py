@@ -176,3 +176,9 @@ def test_a_student_learns_from_unlabelled_rows_that_its_teacher_labels(settings,
     assert results["train"]["unlabelled_rows"] > 40
     assert results["student"]["micro_f1"] == results["test"]["micro_f1"] > 0.8
     assert results["teacher"]["micro_f1"] > 0.8
+
+
+def test_a_metric_of_the_other_task_is_refused(rows):
+    with pytest.raises(UserError, match="accuracy"):
+        Hooks.of(None, ["accuracy"], None).task(rows.schema, None)
+    assert Hooks.of(None, ["macro_f1"], None).task(rows.schema, None).main_metric == "micro_f1"
