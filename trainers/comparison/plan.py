@@ -113,6 +113,8 @@ class Plan:
     def __init__(self, request: CompareOptions, workdir: Path | None = None) -> None:
         self.request, self._workdir, self._paper = request, workdir, request.protocol == "paper"
         stored = (read_json(workdir / "run.json") if workdir else None) or {}
+        begun = {**stored.get("default_settings", {}), **request.given}
+        self.request = request = replace(request, given=begun)
         config, dataset = _read(request)
         if self._compares_only_intents(dataset.train.schema):
             self.request = replace(request, given={**request.given, "data.entities": False})

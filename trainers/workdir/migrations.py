@@ -27,7 +27,7 @@ _FORMAT_1_DEFAULTS = {
 }
 """What a record of format 1 means if it lacks one of these settings, whose default has changed."""
 
-_DERIVED = ("pinned", "chosen", "default_flags")
+_DERIVED = ("pinned", "chosen", "default_flags", "default_settings")
 
 _CORRECTED: list[tuple[Mapping[str, Config], Record]] = [
     (treemix.CONFIGS, {"train.warmup_steps": None, "train.batch_size": 32}),
@@ -47,7 +47,9 @@ def upgraded(record: Record, path: PurePath) -> Record:
         return _arm(_run(record)) if in_comparison else _run(record)
     if record.get("kind") == "comparison" and path.name == "run.json":
         flags = {"methods": ["treemix", "eda"], "learner": FINETUNE}
-        return {"scores_repeats": True, "default_flags": flags, **record}
+        settings = {"data.multi_label": False, "data.entities": False}
+        derived = {"scores_repeats": True, "default_flags": flags, "default_settings": settings}
+        return derived | record
     if path.name == "textgraft.json":
         return _model(record)
     if "right" in record:  # A comparison's cell.

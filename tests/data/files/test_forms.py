@@ -169,7 +169,7 @@ def test_ordinary_names_stay_whole(cells):
     [
         (["['a' 'b']", "{'b'}", "('a',)", "set()"], {}, [["a", "b"], ["b"], ["a"], []]),
         (["a;b", "b", "b|a", "a;"], {}, [["a", "b"], ["b"], ["a", "b"], ["a"]]),
-        (["a, b;c", "c", "c;d"], {}, [["a, b", "c"], ["c"], ["c", "d"]]),
+        (["a, b;c", "c", "d;c", "d"], {}, [["a, b", "c"], ["c"], ["c", "d"], ["d"]]),
         (
             ["8,20", "1,8,20", "8", "20", "1"],
             {},
@@ -179,8 +179,8 @@ def test_ordinary_names_stay_whole(cells):
         (["a b", "c"], {"label_separator": "space"}, [["a", "b"], ["c"]]),
         (["a,b", "c"], {"multi_label": True}, [["a", "b"], ["c"]]),
         ([[0, 1, 1], "[1. 0. 0.]", [0, 0, 0]], {}, [["1", "2"], ["0"], []]),
-        (["a;b", "b", "", "[]"], {}, [["a", "b"], ["b"], None, []]),
-        (["a;b", "b", "", "[]"], {"empty_labels": "no_label"}, [["a", "b"], ["b"], [], []]),
+        (["a;b", "b", "a", "", "[]"], {}, [["a", "b"], ["b"], ["a"], None, []]),
+        (["a;b", "b;a", "", "[]"], {"empty_labels": "no_label"}, [["a", "b"], ["a", "b"], [], []]),
         ([["a", "b"], None, []], {"empty_labels": "unlabelled"}, [["a", "b"], None, None]),
     ],
 )
@@ -189,7 +189,7 @@ def test_cells(cells, options, expected):
 
 
 def test_empty_cells_are_counted_and_the_flag_is_named(caplog):
-    read(one_column("a;b", "b", "", None))
+    read(one_column("a;b", "b;a", "", None))
     assert "2 rows have an empty label, and count as unlabelled" in caplog.text
     assert "a.csv, row 3. If no label applies to them, set --empty-labels=no_label" in caplog.text
 
