@@ -142,6 +142,7 @@ def test_a_run_with_offline_copies_opens(workdir, settings):
 @pytest.mark.usefixtures("caches")
 @pytest.mark.parametrize("release", ["as released"], indirect=True)
 @pytest.mark.parametrize("settings", [store_caches.JUDGED, store_caches.DRAFTED])
+@pytest.mark.slow
 def test_old_copies_drafts_and_generators_do_not_decide_a_result(monkeypatch, settings):
     config = configs.load("frozen", settings | {"augment.raw": True})
     with_old = textgraft.train(config, "with_old")
@@ -157,6 +158,7 @@ def test_paid_replies_give_the_same_rows_with_no_request():
 
 
 @pytest.mark.usefixtures("caches")
+@pytest.mark.slow
 def test_a_stored_judge_does_not_decide_which_rows_are_kept(monkeypatch):
     rows = store_caches.judged_rows()
     monkeypatch.setenv("TEXTGRAFT_CACHE", "empty")

@@ -35,9 +35,7 @@ def labelled_rows(
     if labels is None:
         raise UserError("A classifier requires y to be passed, but the target y is None.")
     rows = text_rows(texts)
-    numbers, schema = _read_labels(labels, options)
-    if len(rows) != len(numbers):
-        raise UserError(f"There are {len(rows)} texts, but {len(numbers)} labels.")
+    numbers, schema = _read_labels(labels, len(rows), options)
     schema = dataclasses.replace(
         schema,
         texts=len(rows[0]),
@@ -62,8 +60,8 @@ def tagged_rows(texts: Any, entities: Any, intents: Any, options: ReadOptions) -
     assert marked is not None
     numbers, schema = np.zeros(len(rows), int), Schema(NO_CLASSES)
     if intents is not None:
-        numbers, schema = _read_labels(intents, options)
-        if len(numbers) != len(rows) or np.any(numbers == HIDDEN):
+        numbers, schema = _read_labels(intents, len(rows), options)
+        if np.any(numbers == HIDDEN):
             raise UserError(f"Give an intent for each of the {len(rows)} rows, or for none.")
     schema = dataclasses.replace(schema, entity_types=tuple(types_of(marked)), tokenised=tokenised)
     return Examples(rows, numbers, schema, np.arange(len(rows)), len(rows), entities=marked)
@@ -84,14 +82,17 @@ def true_labels(labels: Any, schema: Schema, options: ReadOptions) -> np.ndarray
     return matrix
 
 
-def _read_labels(labels: Any, options: ReadOptions) -> tuple[np.ndarray, Schema]:
+def _read_labels(labels: Any, rows: int, options: ReadOptions) -> tuple[np.ndarray, Schema]:
     """From a label for each row, a list of labels for each, or an indicator matrix."""
-    if (matrix := _indicator_matrix(labels)) is not None:
+    matrix = _indicator_matrix(labels)
+    cells = label_list(labels) if matrix is None else []
+    if (count := len(cells if matrix is None else matrix)) != rows:
+        raise UserError(f"There are {rows} texts, but {count} labels.")
+    if matrix is not None:
         values = tuple(getattr(labels, "columns", range(matrix.shape[1])))
         classes = tuple(map(str, values))
         form = LabelForm(classes, marks=(0, 1))
         return matrix, Schema(classes, task_name=MULTI_LABEL, labels=values, label_form=form)
-    cells = label_list(labels)
     if not any(isinstance(cell, _LISTS) for cell in cells):
         names, numbers = clean_labels(cells, options)
         usual, order = np.unique(_usual_values(cells, numbers), return_index=True)

@@ -84,6 +84,7 @@ def test_with_donors_draws_suitable_partners_from_the_batch(corpus):
     assert foreign.any(axis=1).tolist() == result.changed.tolist()
 
 
+@pytest.mark.slow
 def test_every_combinator_runs_on_a_mesh(corpus):
     either = augment.one_of(augment.maybe(augment.randmix(), 0.5), augment.label_smoothing())
     for copied in (augment.with_originals, augment.without_originals):

@@ -169,7 +169,7 @@ def fit_probe(
     known = WeightedVectors(trained.vectors, labels, weights)
     if rows.unlabelled:
         known = _with_unlabelled(known, training, embed, frozen)
-    heads = {c: regress(*known, c, multi_label=rows.schema.multi_label) for c in c_values}
+    heads = {c: regress(*known, c, rows.schema.multi_label) for c in c_values}
     history = [{"step": step, "c": c} for step, c in enumerate(c_values, 1)]
     task = training.task
     if dev and held:

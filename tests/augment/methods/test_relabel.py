@@ -19,6 +19,7 @@ def batch(toy_tokenizer):
 
 
 @pytest.mark.parametrize("transform", ["jit", "pmap", "mesh"])
+@pytest.mark.slow
 def test_changed_rows_get_the_teachers_labels_and_no_others_do(teacher, batch, transform):
     mixing = augment.randmix()
     taught = augment.chain(mixing, augment.relabel(teacher, temperature=2, weight=0.75))

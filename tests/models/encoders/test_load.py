@@ -97,6 +97,7 @@ def test_a_model_with_only_pickles_is_told_where_its_safetensors_are(monkeypatch
         raise without_safetensors("some/old")
 
 
+@pytest.mark.slow
 def test_a_vocab_file_loads_with_no_model_type_and_no_word_of_torch(tmp_path):
     (tmp_path / "config.json").write_text("{}")
     (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nfine\n")

@@ -113,7 +113,7 @@ def test_what_it_saves_is_for_predict_and_replaces_nothing_else(frozen, frame, t
         (NEW, ["a"], "2 texts, but 1 labels"),
         (NEW, ["a", "a"], "two classes or more"),
         (NEW, ["a", 1], "all strings, or all numbers"),
-        (NEW, [["a"], ["b"]], "one label a row"),
+        (NEW, [["a"], [1]], "all strings, or all numbers"),
         (["good", None], ["a", "b"], "None"),
     ],
 )

@@ -92,7 +92,7 @@ def test_test_is_scored_once_with_the_weights_that_dev_chose(config, tmp_path, m
         calls.append((len(corpus), np.array(model.output.kernel[...])))
         return np.zeros((len(corpus), 2))
 
-    def scripted(self, logits, labels):
+    def scripted(self, logits, labels, answers=None):
         return {"accuracy": next(accuracies), "macro_f1": 0.0, "loss": 1.0, "rows": len(labels)}
 
     monkeypatch.setattr(Evaluator, "logits", recorded)

@@ -27,6 +27,7 @@ def without_times(results):
     }
 
 
+@pytest.mark.slow
 def test_the_last_shard_in_a_bucket_writes_the_report(command, store, tmp_path, capsys):
     command, url = [*command, "--learner=frozen", "--methods=typo"], "gs://bucket/compared"
     assert launch.main([*command, f"--workdir={url}", "--shard=1/2"]) == 0

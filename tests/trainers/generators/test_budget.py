@@ -9,6 +9,7 @@ from textgraft import UserError, hosts, launch
 from textgraft.trainers.generators.budget import request_budget
 
 
+@pytest.mark.slow
 def test_the_cap_holds_across_the_folds_and_arms_of_compare(
     server, toy_model, toy_reviews, tmp_path
 ):

@@ -139,7 +139,7 @@ def test_one_device_and_four_have_the_same_loss_and_gradient(config, monkeypatch
 def test_each_row_comes_with_its_copy_for_the_epoch(config):
     mixed = config({"augment.method": "randmix", "augment.gamma": 0.5, "generator.copies": 2})
     training = training_data(mixed)
-    rows = contrastive._Rows(training, None, Pretrained(mixed.model.name), 128)
+    rows = contrastive._Rows(training, Pretrained(mixed.model.name), 128)
     for epoch in range(3):
         batch, weights = rows.batch(list(range(40)), donors=None, copy=np.full(40, epoch))
         copies = [copy for copy in training.copies if copy.number == epoch % 2]

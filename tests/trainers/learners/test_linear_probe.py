@@ -66,7 +66,7 @@ def test_copies_weigh_gamma_in_all_and_keep_their_soft_labels(
         linear_probe, "regress", lambda *given: calls.append(given) or regress(*given)
     )
     results = textgraft.train(config(method="randmix", gamma=0.5, originals=originals), tmp_path)
-    (_, labels, weights, _), kept, first = calls[0], results["copies"]["kept"], 40 * originals
+    (_, labels, weights, *_), kept, first = calls[0], results["copies"]["kept"], 40 * originals
     assert 40 < kept < 80 and len(weights) == first + kept
     assert (weights[:first] == 1).all() and weights[first:].sum() == pytest.approx(20)
     assert (labels[:first].max(axis=1) == 1).all() and (labels[first:].max(axis=1) < 1).any()
@@ -96,6 +96,7 @@ def test_it_takes_a_pretrained_encoder_and_a_users_method_that_yields_text(confi
 
 
 @pytest.mark.parametrize("learner", ["frozen", "contrastive"])
+@pytest.mark.slow
 def test_unlabelled_rows_that_are_all_off_topic_change_nothing(hub_model, learner):
     texts = ["Will it rain?", "Is it going to rain today?", "Will it snow today?", "Is it sunny?"]
     texts += ["Play some jazz.", "Play a song.", "Play some rock music.", "Put on some music."]

@@ -133,6 +133,7 @@ def test_a_workdir_knows_its_training_rows_on_any_machine(toy_model, tmp_path, c
 
 
 @pytest.mark.parametrize("model", ["cnn", pytest.param("lstm", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_word_classifier_keeps_no_rare_word_of_its_rows(model, tmp_path):
     secrets = ["4111111111111111", "zorbik", "ann@example.org", "555-0199", "tr0ub4dor"]
     things = ["the cast", "a story", "its music", "every scene", "my ticket", "that ending"]

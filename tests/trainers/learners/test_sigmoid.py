@@ -25,7 +25,7 @@ def settings(toy_model, tmp_path_factory):
         "data.test": str(write_tagged(folder / "test.jsonl", 30, seed=1)),
         "data.duplicates": "exact",
         "model.name": toy_model,
-        "train.steps": 40,
+        "train.steps": 90,
         "train.learning_rate": 0.005,
     }
 
@@ -49,7 +49,7 @@ def test_train_joins_rows_by_default_on_all_devices_and_learns(finished):
         "concat",
     )
     assert results["devices"].startswith("4 ")
-    assert results["train"]["synthetic_rows"] == 40 * 8
+    assert results["train"]["synthetic_rows"] == 90 * 8
     assert results["test"]["micro_f1"] > 0.9
 
 

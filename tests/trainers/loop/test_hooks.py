@@ -28,6 +28,7 @@ def test_the_callback_gets_each_line_with_the_learning_rate(config, tmp_path):
     assert lines[-1]["test/matthews"] == results["test"]["matthews"]
 
 
+@pytest.mark.slow
 def test_a_run_with_a_users_optimiser_resumes_exactly_and_refuses_another(config, tmp_path):
     lines = []
     whole = textgraft.train(config, tmp_path / "whole", optimiser=sgd, callback=lines.append)

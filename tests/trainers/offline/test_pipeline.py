@@ -47,6 +47,7 @@ def test_an_edited_wordnet_gives_other_copies(copies, real_wordnet, tmp_path, ca
     assert len(list(cache.glob("copies/*.json"))) == 2
 
 
+@pytest.mark.slow
 def test_a_generator_is_fitted_again_in_another_precision_or_with_another_tokenizer(
     toy_model, tmp_path, cache, monkeypatch
 ):

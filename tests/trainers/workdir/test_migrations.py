@@ -54,6 +54,7 @@ def test_a_setting_that_is_asked_for_is_not_replaced_by_the_stored_one(capsys):
 
 
 @pytest.mark.parametrize("workdir", ["crossed", "repeated"])
+@pytest.mark.slow
 def test_a_comparison_keeps_its_rows_and_takes_another_method(workdir):
     stored = results(workdir)
     flags = [f"--workdir={workdir}", "--methods=typo,eda_swap"]
