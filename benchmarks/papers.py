@@ -16,7 +16,7 @@ from machine import LAUNCH
 from relabel import SMALL_BERT, UNGUIDED
 from tabulate import tabulate
 
-from textgraft.augment.registry import METHODS
+from textgraft.augment.table import METHODS
 from textgraft.configs.schema import BERT_BASE, MINILM
 from textgraft.configs.treemix import CONFIGS
 from textgraft.trainers.comparison import plots

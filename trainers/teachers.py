@@ -12,7 +12,7 @@ from jaxtyping import Bool
 
 from .. import data, hosts
 from ..augment import Teacher
-from ..augment.registry import TEACHER
+from ..augment.table import TEACHER
 from ..configs.learners import LEARNERS
 from ..configs.schema import AUTO, Config
 from ..data.examples import Schema, Text

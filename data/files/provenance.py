@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
-from ...augment.registry import METHODS, POOL
+from ...augment.table import METHODS, POOL
 from ...errors import UserError
 from ..duplicates import likely_sources
 from ..examples import NO_ROW, Examples, Origins

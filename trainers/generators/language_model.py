@@ -14,7 +14,7 @@ from jaxtyping import Float, PRNGKeyArray
 from ... import data
 from ...augment.batch import Batch, Role
 from ...augment.methods.mentions import with_types_as_segments
-from ...augment.registry import Need
+from ...augment.table import Need
 from ...configs.schema import GeneratorConfig
 from ...data.examples import Text
 from ...models import ConditionalLM

@@ -10,7 +10,7 @@ from flax import nnx
 
 from ... import data
 from ...augment.batch import Role
-from ...augment.registry import Need
+from ...augment.table import Need
 from ...configs.schema import GeneratorConfig, TrainConfig
 from ...data.examples import Text
 from ...data.sources.plain_text import read_sentences

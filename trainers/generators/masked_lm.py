@@ -9,7 +9,7 @@ import jax
 from flax import nnx
 
 from ... import data
-from ...augment.registry import Need
+from ...augment.table import Need
 from ...configs.schema import BERT_BASE, Config, ModelConfig
 from ...data.parsing.language import MULTILINGUAL_LM, is_foreign, refuse_if_unsuited
 from ...kept import keep

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import data
 from ...augment import MentionPool, Neighbours, registry
-from ...augment.registry import Need
+from ...augment.table import POOL, Need
 from ...configs.schema import AugmentConfig
 from ...data.examples import Text
 from ...data.mentions import mentions_in, pool_of, read_values
@@ -26,7 +26,7 @@ class PoolProvider(Provider):
         super().__init__(need)
         self.rows, self.types = rows, rows.schema.entity_types
         calls = registry.calls(config.method, config.options)
-        files = [call.options["values"] for call in calls if call.method.need == registry.POOL]
+        files = [call.options["values"] for call in calls if call.method.need == POOL]
         self.values = set().union(*(read_values(file, self.types) for file in files if file))
         self.identity["values"] = digest(sorted(self.values))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import data
-from ...augment.registry import Need
+from ...augment.table import Need
 from ...configs.schema import GeneratorConfig, TrainConfig
 from ...data.examples import Text
 from .digests import wordnet_digest

@@ -6,8 +6,9 @@ from typing import Any
 from ... import data
 from ...augment import registry
 from ...augment.generative.base import GenerativeMethod
-from ...augment.registry import CHAT, POOL, TEACHER, MethodCall, Need, Part
+from ...augment.registry import MethodCall, Part
 from ...augment.rules import Marks, needs_entities
+from ...augment.table import CHAT, POOL, TEACHER, Need
 from ...configs.schema import BERT_BASE, Config, GeneratorConfig
 from ...data.examples import Text
 from ...errors import UserError

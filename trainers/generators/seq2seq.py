@@ -14,7 +14,7 @@ from ... import data
 from ...augment.generative.back_translation import Translators
 from ...augment.generative.base import FittedMethod, GenerativeMethod
 from ...augment.generative.gpt3mix import LocalCompleter
-from ...augment.registry import Need
+from ...augment.table import Need
 from ...configs.schema import GeneratorConfig
 from ...errors import UserError
 from ...kept import keep

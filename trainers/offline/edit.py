@@ -13,7 +13,8 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 from ... import augment, data
 from ...augment import Augmentation, Batch, MentionPool, Synonyms
 from ...augment.labels import awaiting_teacher
-from ...augment.registry import POOL, Kind, MethodCall, Need
+from ...augment.registry import MethodCall
+from ...augment.table import POOL, Kind, Need
 from ...data import Corpus, Donors
 from ...data.corpus import by_width, room_to_grow
 from ...data.detokenize import render_marked

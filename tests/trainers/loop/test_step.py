@@ -9,7 +9,7 @@ import reference
 import toys
 
 from textgraft import augment, data, models
-from textgraft.augment.registry import METHODS
+from textgraft.augment.table import METHODS
 from textgraft.trainers.loop.flat import flat, whole
 from textgraft.trainers.loop.loader import Loader
 from textgraft.trainers.loop.objectives import ClassificationLoss
