@@ -135,7 +135,7 @@ def _list(arguments: list[str]) -> None:
     cli.Parser("list", description="Shows the configs, methods, learners and datasets.").parse_args(
         arguments
     )
-    from textgraft.augment.registry import METHODS
+    from textgraft.augment.table import METHODS
     from textgraft.configs import CONFIGS
     from textgraft.configs.learners import LEARNERS
     from textgraft.data.sources.catalog import DATASETS

@@ -9,7 +9,7 @@ import pytest
 import toys
 
 from textgraft import launch
-from textgraft.augment.registry import METHODS
+from textgraft.augment.table import METHODS
 from textgraft.configs import CONFIGS
 from textgraft.configs.learners import LEARNERS
 from textgraft.data.sources.catalog import DATASETS

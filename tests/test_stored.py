@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 import store_caches
 import store_student
+import store_tasks
 import store_train
 from store_run import COMPARE, FROZEN, SETTINGS
 
@@ -226,3 +228,19 @@ def test_a_new_field_that_is_set_makes_a_different_run():
     object.__setattr__(config.train, "added", 8)
     with pytest.raises(textgraft.UserError, match=r"train\.added: 7 there, 8 now"):
         textgraft.train(config, "finished")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", store_tasks.TRAIN)
+def test_a_run_of_another_task_is_finished_and_predicts_as_it_did(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "format2_tasks", tmp_path / "copy"))
+    shutil.copytree(STORED / "format1/toy", "toy")
+    before = Path(name, "results.json").read_bytes()
+    assert launch.main(store_tasks.TRAIN[name]) == 0
+    assert Path(name, "results.json").read_bytes() == before
+    assert launch.main(["predict", name, f"{name}.jsonl", "--out=now.jsonl"]) == 0
+    now, then = (Path(file).read_text() for file in ("now.jsonl", f"{name}_predicted.jsonl"))
+    number = r"\d\.\d+(?:e-\d+)?"
+    assert re.sub(number, "", now) == re.sub(number, "", then)
+    found, stored = ([*map(float, re.findall(number, text))] for text in (now, then))
+    assert found == pytest.approx(stored, abs=1e-4)

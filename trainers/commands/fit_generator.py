@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 from ... import data
-from ...augment.registry import METHODS, calls, check_task
+from ...augment.registry import calls, check_task
+from ...augment.table import METHODS
 from ...configs.schema import AugmentConfig, Config, GeneratorConfig
 from ...data.corpus import as_rows
 from ...data.examples import MULTI_LABEL, SINGLE_LABEL

@@ -141,7 +141,8 @@ def _training(results: Mapping[str, Any]) -> str:
     if results.get("task") == MULTI_LABEL:
         text = f"Trained on {train['rows']} rows, each with any number of {classes} labels"
     if types := results.get("entity_types"):
-        text = f"Trained on {train['rows']} rows with {len(types)} types of entity"
+        kinds = f"{len(types)} types" if len(types) > 1 else "one type"
+        text = f"Trained on {train['rows']} rows with {kinds} of entity"
         text += f" and {classes} intents" if classes > 1 else ""
     text += (
         f", and {train['unlabelled_rows']} unlabelled rows." if "unlabelled_rows" in train else "."

@@ -5,7 +5,7 @@ from typing import Any
 
 from ... import augment
 from ...augment import MentionPool
-from ...augment.registry import POOL
+from ...augment.table import POOL
 from ...data import Corpus
 from ...data.entities import Entities
 from ...data.examples import NO_CLASSES, Text
