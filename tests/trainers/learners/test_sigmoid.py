@@ -157,7 +157,7 @@ def test_the_other_learners_take_several_labels(settings, tmp_path, learner):
     given = {k: v for k, v in settings.items() if learner != "frozen" or not k.startswith("train.")}
     given["learner"] = learner
     if learner == "finetune":
-        given |= {"train.steps": 120, "train.learning_rate": 0.002, "validation.folds": 0}
+        given |= {"train.steps": 400, "model.dropout": 0, "validation.folds": 0}
     results = textgraft.train(resolve_file(given, None, {}), tmp_path)
     assert results["test"]["micro_f1"] > 0.8
     if learner == "finetune":

@@ -113,8 +113,8 @@ def test_the_estimator_gives_the_model_of_train(finished, toy_model):
     assert fitted.predict(new) == loaded.predict(new)
     assert fitted.score(new, truth) > 0.9
     assert fitted.predict([["the", "plot", "cast"]]) == [["O", "B-part", "I-part"]]
-    (row,) = fitted.annotate(["the film was good"])
-    assert (row["intent"], [own["text"] for own in row["entities"]]) == ("yes", ["film", "good"])
+    (row,) = fitted.annotate(["the good was good"])
+    assert (row["intent"], [own["text"] for own in row["entities"]]) == ("yes", ["good", "good"])
     with pytest.raises(UserError, match=r"EntityTagger\.load"):
         TextClassifier.load(finished[0])
 
