@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import UserError
 from ..words import Offsets
-from .entities import OUTSIDE, Entities, Entity
+from .entities import OUTSIDE, Entities, Entity, types_of
 from .examples import Text
 from .parsing.parse import Parse, Span
 
@@ -25,7 +25,7 @@ def read_entities(
         raise UserError(f"entity_types is a list of different names, not {types!r}.")
     checked = list(map(_checked, itertools.count(), (text for (text,) in rows), entities))
     if types is None:
-        return checked, tuple(sorted({entity.type for own in checked for entity in own}))
+        return checked, tuple(types_of(checked))
     for number, own in enumerate(checked):
         if others := [entity.type for entity in own if entity.type not in types]:
             raise UserError(

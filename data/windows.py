@@ -15,6 +15,7 @@ from ..models.hf.tokenizer import Encoding, Tokenizer
 from ..words import UNSPACED, ends_sentence
 from .entities import Entities, token_offsets
 from .examples import Examples
+from .tagging import within
 
 # Korean writes a particle directly after a name, as English writes "pm" after a number.
 _LETTER = rf"[[\p{{L}}\p{{M}}]--{UNSPACED}--\p{{Hangul}}]"
@@ -102,10 +103,7 @@ def in_windows(rows: Examples, tokenizer: Tokenizer, size: int) -> Examples:
         for start, end in itertools.pairwise(cuts):
             sources.append(row)
             texts.append((text[start:end],))
-            inside = (entity for entity in own if start <= entity.start < end)
-            entities.append(
-                tuple(e._replace(start=e.start - start, end=e.end - start) for e in inside)
-            )
+            entities.append(within(own, start, end))
     if len(texts) == len(rows):
         return rows
     parts = rows.select(np.array(sources))
