@@ -30,7 +30,7 @@ class Parser(argparse.ArgumentParser):
 
     def parse_args(self, args: Any = None, namespace: Any = None, nested: str = "") -> Any:
         """For an unknown flag, the guesses include its name after the prefix `nested`."""
-        flags, extra = self.parse_known_args(args, namespace)
+        flags, extra = self.parse_known_intermixed_args(args, namespace)
         for flag in (word.partition("=")[0] for word in extra if word.startswith("--")):
             guesses = [nested + flag[2:]] if nested else []
             raise unknown("flag", flag, [*self._option_string_actions, *guesses])
@@ -60,11 +60,19 @@ class Parser(argparse.ArgumentParser):
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
 
-def add_files(parser: Parser, labelled: bool = False, tabular: bool = True) -> None:
+def add_files(
+    parser: Parser, labelled: bool = False, tabular: bool = True, piped: bool = False
+) -> None:
+    """With `piped`, both files may be left out. `use_pipes` then fills them in."""
     add = parser.add_argument
-    add("file", type=Path, help="a table, CoNLL, Rasa's YAML, or plain text with a row a line")
+    kinds = "a table, CoNLL, Rasa's YAML, or plain text with a row a line"
     formats = "CSV, TSV, JSONL, JSON, Parquet, xlsx, CoNLL or YAML" if tabular else "JSONL"
-    add("--out", type=Path, required=not labelled, help=formats)
+    if piped:
+        add("file", type=Path, nargs="?", help=f"{kinds} (default: standard input)")
+        add("--out", type=Path, help=f"{formats} (default: JSONL on standard output)")
+    else:
+        add("file", type=Path, help=kinds)
+        add("--out", type=Path, required=not labelled, help=formats)
     parser.add_switch("--overwrite", "replace --out if it exists")
     if tabular:
         escape = "in CSV and TSV, put ' before cells such as =1+2 (default: on)"
@@ -82,6 +90,18 @@ def add_files(parser: Parser, labelled: bool = False, tabular: bool = True) -> N
     add("--header", choices=["true", "false"])
     add("--quoted", choices=["true", "false"], help='whether " encloses cells')
     add("--sheet", help="of an xlsx file; or in a JSON file, the list that holds the rows")
+
+
+def use_pipes(parser: Parser, flags: argparse.Namespace) -> None:
+    """A file that is left out, or is -, stands for standard input or output."""
+    from .data.files.text import STANDARD_INPUT, STANDARD_OUTPUT
+
+    if flags.file is None and (sys.stdin is None or sys.stdin.isatty()):
+        parser.error("Give a file, or pipe texts in. To type them, give - as the file")
+    if flags.file in (None, Path("-")):
+        flags.file = STANDARD_INPUT
+    if flags.out in (None, Path("-")):
+        flags.out = STANDARD_OUTPUT
 
 
 def add_several_labels(parser: Parser, prefix: str = "") -> None:

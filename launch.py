@@ -27,7 +27,7 @@ _USAGE = """\
        %(prog)s --config NAME_OR_FILE [--workdir DIR] [--config.KEY=VALUE ...]
        %(prog)s augment FILE --method NAME -n COPIES --out OUT [options]
        %(prog)s compare FILE_OR_NAME [--methods NAME,...] [--workdir DIR] [options]
-       %(prog)s predict WORKDIR FILE --out OUT [options]
+       %(prog)s predict WORKDIR [FILE] [--out OUT] [options]
        %(prog)s parse FILE --out OUT.jsonl [options]
        %(prog)s cache [--clear [PART ...]]
        %(prog)s list"""
@@ -108,6 +108,8 @@ def _train(arguments: list[str]) -> None:
     )
     folds = "score by N-fold cross-validation; 1 holds out a third once, and 0 nothing"
     setting("--folds", "validation.folds", "N", help=folds)
+    other = "the label of rows that are examples of texts out of scope (default: other)"
+    setting("--other", "validation.other", "LABEL", help=other)
     setting("--seed", "seed", "N")
     add("--workdir", help="a folder or gs://BUCKET/FOLDER (default: runs/train_NAME)")
     for name in ("text", "pair", "label"):
@@ -296,41 +298,32 @@ def _compare(arguments: list[str]) -> None:
 def _predict(arguments: list[str]) -> None:
     parser = cli.Parser("predict", description="Writes a file's rows with their predicted labels.")
     parser.add_argument("workdir", type=Path, help="a finished run, or its model folder")
-    cli.add_files(parser)
+    cli.add_files(parser, piped=True)
     cli.add_several_labels(parser)
     cli.add_entities(parser)
-    add = parser.add_argument
+    add, either = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
     add("--label-column", help="the true labels to score against, if their name is unusual")
-    unsure = "leave the prediction empty where its confidence is below P, from 0 to 1"
-    add("--min-confidence", type=float, default=0, metavar="P", help=unsure)
+    unsure = "give no prediction for a row that is out of scope, or less sure than P, from 0 to 1"
+    either("--min-confidence", type=float, metavar="P", help=unsure)
+    precise = "choose that confidence, so that this share of held-out predictions was right"
+    either("--precision", type=float, metavar="P", help=precise)
     add("--top-k", type=cli.count, metavar="K", help="write the K likeliest labels")
     flags = parser.parse_args(arguments)
-    if not 0 <= flags.min_confidence <= 1:
+    if not 0 <= (flags.min_confidence or 0) <= 1:
         parser.error("--min-confidence must lie between 0 and 1")
+    cli.use_pipes(parser, flags)
     out, options = cli.output(flags), cli.read_options(flags)
 
+    from textgraft.data.files.text import STANDARD_OUTPUT
     from textgraft.trainers.commands.predict import predict_file
-    from textgraft.trainers.commands.terminal import describe_scores
+    from textgraft.trainers.commands.terminal import describe_predictions
 
     _tune()
-    done = predict_file(flags.workdir, flags.file, out, options, flags.min_confidence, flags.top_k)
-    _say(f"Wrote {done.rows} rows to {flags.out}.")
-    if done.blank:
-        _say(f"{done.blank} of them have no prediction: they have no text.")
-    if done.unreadable:
-        _say(f"{done.unreadable} of them have only unknown tokens, so their prediction is a guess.")
-    if done.no_label:
-        _say(f"To {done.no_label} of them no label applies, so their prediction is [].")
-    if done.entities is not None:
-        _say(f"They have {done.entities} entities.")
-    if done.unsure_entities:
-        _say(f"{done.unsure_entities} more were left out: their confidence is too low.")
-    if done.unsure or (flags.min_confidence and done.entities is None):
-        _say(f"{done.unsure} of them have no prediction: their confidence is too low.")
-    if done.unsure and done.sure_accuracy is not None:
-        _say(f"Of the predictions that were made, {done.sure_accuracy:.1%} match the labels.")
-    if done.scores:
-        _say(f"\n{describe_scores(done.scores, 'labelled rows')}")
+    done = predict_file(
+        flags.workdir, flags.file, out, options, flags.min_confidence, flags.top_k, flags.precision
+    )
+    for line in (f"Wrote {done.rows} rows to {flags.out}.", *describe_predictions(done)):
+        _say(line, sys.stderr if flags.out == STANDARD_OUTPUT else sys.stdout)
 
 
 def _parse(arguments: list[str]) -> None:

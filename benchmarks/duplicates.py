@@ -46,7 +46,7 @@ def accuracies(rows: data.Examples, test: data.Examples) -> list[float]:
     found = []
     for kind in ("exact", "near"):
         config = resolve(rows, {"model.name": MINILM, "learner": "frozen", "data.duplicates": kind})
-        model, _, held, _ = fit(config, usable_rows(rows, config.data))
+        model, _, held, *_ = fit(config, usable_rows(rows, config.data))
         found.append(np.mean(held.logits.argmax(axis=1) == held.rows.labels))
     found.append(right(model, test).mean())
     return [100 * accuracy for accuracy in found]

@@ -311,12 +311,14 @@ class ValidationConfig:
             the rows is held out, once. The final model is trained on all rows either way.
         calibrate: Scale the logits to fit the dev rows or the folds. With several labels a row,
             choose their thresholds there too.
-        report: Record an interval, each class's confusions and the labels that look wrong. Dev
-            and test rows that are training rows too are then left out of the scores.
+        report: Record an interval, each class's confusions and the labels that look wrong, and
+            learn which texts are out of scope. Dev and test rows that are training rows too are
+            then left out of the scores.
         selection_share: The share of the dev rows that chooses among checkpoints or penalties.
             Below 1, the dev score is taken on the others, which have chosen nothing.
         metric: What it chooses by: "accuracy" (the default), "macro_f1", "matthews", or one that is
             given from Python. With several labels a row, the default is "micro_f1".
+        other: The label of the rows that are examples of texts out of scope, if there are any.
     """
 
     folds: int = 0
@@ -324,6 +326,7 @@ class ValidationConfig:
     report: bool = False
     selection_share: float = 1.0
     metric: str | None = None
+    other: str = "other"
 
     def __post_init__(self) -> None:
         _check("at least 0", self, "validation.", "folds")

@@ -1,4 +1,4 @@
-"""The one road from rows to a model: teacher, data, learner, and then calibration."""
+"""The one road from rows to a model: teacher, data, learner, and then calibration and scope."""
 
 import dataclasses
 import time
@@ -12,6 +12,7 @@ from ..configs.learners import LEARNERS
 from ..configs.schema import AugmentConfig, Config, GeneratorConfig, ModelConfig
 from ..data import sampling
 from ..data.duplicates import duplicate_groups
+from ..data.examples import Text
 from ..data.files.provenance import originals
 from ..errors import UserError
 from ..models.word_level.classifiers import WORD_CLASSIFIERS
@@ -21,6 +22,8 @@ from .evaluation.cross_validation import HeldOut, cross_validate
 from .generators.budget import request_budget
 from .learners.base import Fit, Model, find_learner, pretrained_encoder
 from .learners.embedding import remembering_vectors
+from .learners.scope import Scope, check_other_class, find_scope
+from .learners.scope_threshold import with_threshold
 from .learners.topic import without_off_topic_rows
 from .loop.hooks import Hooks
 from .loop.state import Store
@@ -39,12 +42,14 @@ class Fitted(NamedTuple):
         training: The learner's account of the fit to all rows.
         held: No row in it is scored under a calibration that the row helped to fit.
         copies: Those that were made offline, rejected ones too.
+        scope: Tells texts that belong to no class, if the model can and a report is asked for.
     """
 
     model: Model
     training: Fit
     held: HeldOut | None
     copies: Sequence[Copy]
+    scope: Scope | None
 
 
 def check(
@@ -57,6 +62,7 @@ def check(
     """
     if config.model.name not in WORD_CLASSIFIERS:
         _check_encoder(config.model, rows.classes)
+    check_other_class(config, rows.schema)
     seed = config.seed if seed is None else seed
     return Chain(config, rows, seed, *teacher_and_judge(config, rows, seed), hooks or Hooks())
 
@@ -97,28 +103,36 @@ def fit(
     choosing, scored = _divided(dev, settings.selection_share, config.seed)
     training, copies = _train(chain, rows, choosing, store)
     model, held = training.model, None
+    scope = find_scope(model, rows, config)
     if scored:
-        held = held_out(scored, model, chain)
+        held = held_out(scored, model, scope, chain)
     elif settings.folds:
         held = _cross_validated(chain, rows, store)
     if held and settings.calibrate:
         model = model.calibrated(calibrate(held.logits, held.rows))
         held = cross_calibrated(held)
-    return Fitted(model, training, held, copies)
+    scope = scope and with_threshold(scope, model, rows, held, config)
+    return Fitted(model, training, held, copies, scope)
 
 
-def held_out(rows: data.Examples, model: Predictor, chain: Chain) -> HeldOut:
+def held_out(rows: data.Examples, model: Predictor, scope: Scope | None, chain: Chain) -> HeldOut:
     """The model's logits for rows that it has not seen, and for a report its teacher's too."""
-    found = {name: own.logits(rows.texts) for name, own in _to_score(model, chain).items()}
-    logits = found["logits"]
+    found = _outputs(rows.texts, model, scope, chain)
     task = dataclasses.replace(rows.schema, thresholds=model.schema.thresholds).task
-    return HeldOut(rows, logits, found.get("teacher"), answers=task.decide(logits))
+    return HeldOut(rows, answers=task.decide(found["logits"]), **found)
 
 
-def _to_score(model: Predictor, chain: Chain) -> dict[str, Predictor]:
+def _outputs(
+    texts: Sequence[Text], model: Predictor, scope: Scope | None, chain: Chain
+) -> dict[str, np.ndarray]:
+    found = {}
+    if scope:
+        found["logits"], found["margins"] = scope.read(model, texts)
+    else:
+        found["logits"] = model.logits(texts)
     if chain.teacher and chain.config.validation.report:
-        return {"logits": model, "teacher": chain.teacher}
-    return {"logits": model}
+        found["teacher"] = chain.teacher.logits(texts)
+    return found
 
 
 def _train(
@@ -142,11 +156,12 @@ def _cross_validated(chain: Chain, rows: data.Examples, store: Store) -> HeldOut
     if config.generator.endpoint and not chain.teacher:  # A fold's copies would cost money.
         config = dataclasses.replace(config, augment=AugmentConfig(), generator=GeneratorConfig())
 
-    def fit_fold(train: data.Examples, title: str) -> dict[str, Predictor]:
+    def fit_fold(train: data.Examples, held: Sequence[Text], title: str) -> dict[str, np.ndarray]:
         if updates:
             release_memory()
         own = check(config, train, dataclasses.replace(chain.hooks, callback=None))
-        return _to_score(_train(own, train, None, Store(title))[0].model, own)
+        model = _train(own, train, None, Store(title))[0].model
+        return _outputs(held, model, find_scope(model, train, config), own)
 
     return cross_validate(
         rows,

@@ -1,15 +1,17 @@
 """From a file, which may be compressed, to its text."""
 
 import bz2
+import contextlib
 import gzip
 import io
 import logging
 import lzma
 import re
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, BinaryIO
 
 import chardet
 
@@ -18,6 +20,8 @@ from . import limits
 from .options import ReadOptions
 
 log = logging.getLogger(__name__)
+
+STANDARD_INPUT, STANDARD_OUTPUT = Path("<stdin>"), Path("<stdout>")
 
 _COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
@@ -29,7 +33,7 @@ def unpacked_name(path: PurePath) -> PurePath:
 
 def read_bytes(path: Path) -> bytes:
     content = io.BytesIO()
-    with _COMPRESSED.get(path.suffix.lower(), open)(path, "rb") as file:
+    with _opened(path) as file:
         try:
             while chunk := file.read(2**24):
                 limits.check_size(path, content.tell() + len(chunk))
@@ -37,6 +41,12 @@ def read_bytes(path: Path) -> bytes:
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             raise UserError(f"Cannot read {path}: {error}. Is it damaged, or cut short?") from None
     return content.getvalue()
+
+
+def _opened(path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
+    if path == STANDARD_INPUT:
+        return contextlib.nullcontext(sys.stdin.buffer)
+    return _COMPRESSED.get(path.suffix.lower(), open)(path, "rb")
 
 
 def decode(content: bytes, path: Path, options: ReadOptions) -> str:

@@ -7,15 +7,19 @@ import itertools
 import json
 import logging
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from tqdm import tqdm
 
 from ...errors import UserError
 from ...storage import replacing_alone
 from . import conll, limits, rasa
 from .converting import Layout
 from .delimited import escaped
+from .text import STANDARD_OUTPUT
 from .xlsx import is_storable, write_sheet
 
 log = logging.getLogger(__name__)
@@ -28,7 +32,7 @@ _PARQUET_ROWS = 10_000
 
 @dataclasses.dataclass(frozen=True)
 class Output:
-    """A file to write. It is checked when this is made, before any work.
+    """A file to write, or `STANDARD_OUTPUT` for JSON lines. It is checked before any work.
 
     Attributes:
         source: The input, which is never replaced.
@@ -43,7 +47,8 @@ class Output:
     suffixes: Sequence[str] | None = SUFFIXES
 
     def __post_init__(self) -> None:
-        out = self.path
+        if (out := self.path) == STANDARD_OUTPUT:
+            return
         if out.is_dir() or not out.parent.is_dir():
             raise UserError(f"Cannot write {out}: --out must be a file in a folder that exists.")
         if self.suffixes and out.suffix.lower() not in self.suffixes:
@@ -64,6 +69,9 @@ class Output:
         A row may lack some columns. JSONL leaves those out, and the other formats leave them empty.
         CoNLL and YAML need their `layout`, and rows in its form.
         """
+        if self.path == STANDARD_OUTPUT:
+            _print_json_lines(rows)
+            return
         suffix, listed = self.path.suffix.lower(), (list(map(row.get, like)) for row in rows)
         if layout is None and suffix in (*conll.SUFFIXES, *rasa.SUFFIXES):
             raise UserError(f"Cannot write these rows as {suffix}. Use {', '.join(TABLES)}.")
@@ -121,6 +129,15 @@ def write_json_lines(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         for record in records:
             file.write(_json_line(record) + "\n")
+
+
+def _print_json_lines(records: Iterable[Mapping[str, Any]]) -> None:
+    """In UTF-8, as JSON must be, whatever the terminal's encoding."""
+    for record in records:
+        line = _json_line(record).encode(errors="backslashreplace") + b"\n"
+        with tqdm.external_write_mode():
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
 
 
 def _write_json(path: Path, records: Iterable[Mapping[str, Any]]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from sklearn.base import (
     ClassifierMixin,
     ClassNamePrefixFeaturesOutMixin,
@@ -35,6 +35,7 @@ from ..defaults import (
     student_settings,
     usable_rows,
 )
+from ..evaluation.coverage import confidence_for
 from ..generators.budget import request_budget
 from ..learners.saved_model import SavedModel
 from ..workdir import migrations
@@ -126,6 +127,18 @@ class TextClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
             return guesses.astype(int)
         return [self.classes_[own].tolist() for own in guesses]
 
+    def scope_score(self, X: Any) -> Float[np.ndarray, " row"]:
+        """From 0 to 1. Below a half, a text seems to belong to no class. A blank one gets 0."""
+        return self._scope(X)[0]
+
+    def in_scope(self, X: Any) -> Bool[np.ndarray, " row"]:
+        """Whether each text seems to belong to a class, as about 95% of those that do will."""
+        return self._scope(X)[1]
+
+    def min_confidence(self, precision: float) -> float:
+        """The confidence from which held-out rows in scope were right with this `precision`."""
+        return confidence_for(self._saved.coverage, precision)
+
     @property
     def thresholds_(self) -> Float[np.ndarray, " class"]:
         """For several labels a row, the probability from which each of `classes_` is predicted."""
@@ -209,6 +222,19 @@ class TextClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         neutral = -np.inf if self._model.schema.multi_label else 0
         logits[[not "".join(row).strip() for row in rows]] = neutral
         return logits
+
+    def _scope(self, X: Any) -> tuple[Float[np.ndarray, " row"], Bool[np.ndarray, " row"]]:
+        if (scope := self._saved.scope) is None:
+            raise UserError(
+                "This model cannot tell which texts are out of scope. That takes an encoder of "
+                "single texts with one label each, which this release has trained on two or more "
+                "rows of a class."
+            )
+        if not (rows := self._rows(X)):
+            return np.zeros(0), np.zeros(0, bool)
+        logits, margins = scope.read(self._model, rows)
+        has_text = np.array([bool(text.strip()) for (text,) in rows])
+        return scope.scores(margins) * has_text, scope.contains(margins, logits) & has_text
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -85,14 +85,18 @@ class Estimator(BaseEstimator):
     def _open(self, folder: tempfile.TemporaryDirectory[str]) -> SavedModel:
         """A fitted estimator owns a copy of its files, and so outlives those it came from."""
         saved = open_model(Path(folder.name, "model"))
-        self._folder, self._fitted = folder, saved.model
+        self._folder, self._fitted = folder, saved
         self.classes_ = np.array(saved.model.schema.labels or saved.model.schema.classes)
         return saved
 
     @property
-    def _model(self) -> Model:
+    def _saved(self) -> SavedModel:
         check_is_fitted(self)
         return self._fitted
+
+    @property
+    def _model(self) -> Model:
+        return self._saved.model
 
     def __getstate__(self) -> dict[str, Any]:
         state = {k: v for k, v in super().__getstate__().items() if k not in ("_folder", "_fitted")}

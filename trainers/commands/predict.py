@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jaxtyping import Bool
 
 from ...data import Examples
 from ...data.examples import HIDDEN, Schema
@@ -20,11 +22,12 @@ from ...data.files.tables import Table, read_table
 from ...data.files.true_labels import true_labels
 from ...data.files.writing import Output
 from ...errors import UserError
-from ...models.tasks import Logits, widened
+from ...models.tasks import Logits
+from ..evaluation.coverage import are_right, confidence_for, confidences
 from ..evaluation.cross_validation import HeldOut
 from ..learners.saved_model import SavedModel, load_model
 from ..workdir import gcs
-from .predictions import AddedColumns, Predicted, confidence, count_unreadable, scorable, scores_of
+from .predictions import AddedColumns, Answers, Predicted, count_unreadable, scorable, scores_of
 from .tag_file import tag_file
 
 log = logging.getLogger(__name__)
@@ -37,10 +40,16 @@ def predict_file(
     source: Path,
     out: Output,
     read_options: ReadOptions,
-    min_confidence: float = 0.0,
+    min_confidence: float | None = None,
     top_k: int | None = None,
+    precision: float | None = None,
 ) -> Predicted:
-    """Writes the file's columns, and each row's predicted labels and probabilities."""
+    """Writes the file's columns, and each row's predicted labels and probabilities.
+
+    Args:
+        min_confidence: With any, a row gets no prediction if it is less sure, or out of scope.
+        precision: Chooses that confidence, from what the model did on held-out rows.
+    """
     with gcs.model_copy(workdir) as local:
         saved = load_model(local)
     schema = saved.model.schema
@@ -49,43 +58,70 @@ def predict_file(
             f"This model gives {'several labels' if schema.multi_label else 'one label'} a row, "
             "and only training can change that. Leave out the flags that say otherwise."
         )
+    if precision is not None:
+        if schema.entity_types:
+            raise UserError("--precision is for a classifier. Give a tagger --min-confidence.")
+        min_confidence = confidence_for(saved.coverage, precision)
+        log.info(f"For a precision of {precision:g}, the minimum confidence is {min_confidence:g}.")
     table = read_table(source, read_options)
     if schema.entity_types:
-        return tag_file(saved, table, out, read_options, min_confidence, top_k)
+        done = tag_file(saved, table, out, read_options, min_confidence or 0, top_k)
+        return done._replace(min_confidence=min_confidence)
+    return _label_file(saved, table, out, read_options, min_confidence, top_k)
+
+
+def _label_file(
+    saved: SavedModel,
+    table: Table,
+    out: Output,
+    read_options: ReadOptions,
+    min_confidence: float | None,
+    top_k: int | None,
+) -> Predicted:
+    schema = saved.model.schema
     marked = plain_rows(without_provenance(table), read_options)
     names = _text_columns(marked.plain, schema, marked.options)
-    texts, added = texts_of(marked.plain, names), AddedColumns(table, schema, top_k)
+    texts = texts_of(marked.plain, names)
+    added = AddedColumns(table, schema, top_k, scoped=saved.scope is not None)
     truth = true_labels(marked.plain, names, schema, marked.options)
     known = dataclasses.replace(schema, classes=truth.classes)
     examples = Examples(texts, truth.indices, known, np.arange(len(texts)), len(texts))
     blank = np.array([not "".join(row).strip() for row in texts])
     scored = scorable(examples.labelled, texts, table, saved) & ~blank
-    logits = np.empty((len(texts), len(schema.classes)), np.float32)
-    answered = np.zeros(len(texts), bool)
 
-    def rows() -> Iterator[dict[str, Any]]:  # Lazy, so that an unwritable file fails at once.
-        logits[:] = saved.model.logits(texts)
-        shares, answers = schema.task.probabilities(logits), schema.task.decide(logits)
-        for row in range(len(texts)):
+    @functools.cache  # Lazy, so that an unwritable file fails at once.
+    def predicted() -> tuple[Answers, Bool[np.ndarray, " row"]]:
+        found = Answers.of(saved, texts)
+        if min_confidence is None:
+            return found, ~blank
+        sure = confidences(found.shares, found.guesses) >= min_confidence
+        return found, sure & found.in_scope & ~blank
+
+    def rows() -> Iterator[dict[str, Any]]:
+        found, answered = predicted()
+        for row, (shares, guess) in enumerate(zip(found.shares, found.guesses, strict=True)):
             cells = dict.fromkeys(added.types)
             if not blank[row]:
-                answered[row] = confidence(shares[row], answers[row]) >= min_confidence
-                cells |= added.cells(shares[row], answers[row], sure=answered[row])
+                cells |= added.cells(shares, guess, sure=answered[row], scope=found.scope_of(row))
             yield table.record(row) | cells
 
     out.write({**table.columns, **added.types}, rows())
-    answers, unsure = schema.task.decide(logits), int(np.sum(~answered & ~blank))
-    done = Predicted(len(texts), unsure, int(blank.sum()), count_unreadable(saved, texts))
+    found, answered = predicted()
+    done = Predicted(
+        len(texts),
+        int(np.sum(~answered & ~blank & found.in_scope)),
+        int(blank.sum()),
+        count_unreadable(saved, texts),
+        out_of_scope=int(np.sum(~found.in_scope & ~blank)) if saved.scope else None,
+        min_confidence=min_confidence,
+    )
     if schema.multi_label:
-        done = done._replace(no_label=int(np.sum(answered & ~answers.any(axis=1))))
-        right = np.all(widened(answers, len(truth.classes)) == truth.indices, axis=1)
-    else:
-        right = answers == truth.indices
+        done = done._replace(no_label=int(np.sum(answered & ~found.guesses.any(axis=1))))
     if not scored.any():
         return done
-    right = right[answered & scored]
+    right = are_right(found.guesses, examples)[answered & scored]
     return done._replace(
-        scores=_scores(saved, examples.select(np.flatnonzero(scored)), logits[scored]),
+        scores=_scores(saved, examples.select(np.flatnonzero(scored)), found.logits[scored]),
         sure_accuracy=float(right.mean()) if len(right) else None,
     )
 

@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -13,6 +13,8 @@ from ...data.files.forms import NO_LABEL
 from ...data.files.provenance import synthetic_rows
 from ...data.files.tables import Table
 from ...errors import UserError
+from ...models.tasks import Labels, Logits
+from ..evaluation.coverage import confidences
 from ..evaluation.cross_validation import HeldOut
 from ..evaluation.label_errors import find_unknown
 from ..evaluation.metrics import detailed_scores, scores_without
@@ -35,6 +37,8 @@ class Predicted(NamedTuple):
         sure_accuracy: Over those of them that got a prediction. All of a row's labels must match.
         entities: Those that a tagger wrote.
         unsure_entities: Those that it left out because their confidence was too low.
+        out_of_scope: The rows that seem to belong to no class, if the model can tell.
+        min_confidence: If there was one, such rows got no prediction either.
     """
 
     rows: int
@@ -46,13 +50,36 @@ class Predicted(NamedTuple):
     sure_accuracy: float | None = None
     entities: int | None = None
     unsure_entities: int = 0
+    out_of_scope: int | None = None
+    min_confidence: float | None = None
 
 
-def confidence(shares: Probabilities, answer: np.ndarray) -> float:
-    """The probability of a row's answer; among several labels, of its least certain yes or no."""
-    if answer.ndim == 0:
-        return round(float(shares[answer]), 6)
-    return round(float(np.where(answer, shares, 1 - shares).min()), 6)
+class Answers(NamedTuple):
+    """What a model makes of some rows.
+
+    Attributes:
+        guesses: In the form of `Examples.labels`.
+        scope_scores: None if the model has no scope. All rows are then `in_scope`.
+    """
+
+    logits: Logits
+    shares: Labels
+    guesses: np.ndarray
+    scope_scores: Float[np.ndarray, " row"] | None
+    in_scope: Bool[np.ndarray, " row"]
+
+    @classmethod
+    def of(cls, saved: SavedModel, texts: Sequence[Text]) -> Self:
+        model, scope, task = saved.model, saved.scope, saved.model.schema.task
+        if scope:
+            logits, margins = scope.read(model, texts)
+            scores, inside = scope.scores(margins), scope.contains(margins, logits)
+        else:
+            logits, scores, inside = model.logits(texts), None, np.ones(len(texts), bool)
+        return cls(logits, task.probabilities(logits), task.decide(logits), scores, inside)
+
+    def scope_of(self, row: int) -> tuple[float, bool] | None:
+        return None if self.scope_scores is None else (self.scope_scores[row], self.in_scope[row])
 
 
 class AddedColumns:
@@ -62,7 +89,9 @@ class AddedColumns:
         types: Each column's name, with a cell of its type.
     """
 
-    def __init__(self, table: Table, schema: Schema, top_k: int | None) -> None:
+    def __init__(
+        self, table: Table, schema: Schema, top_k: int | None, scoped: bool = False
+    ) -> None:
         self._schema, self._top_k, self._confidence = schema, top_k, "confidence"
         self._form = schema.label_form or LabelForm(())
         if self._confidence in table.columns:
@@ -71,7 +100,8 @@ class AddedColumns:
                 f"{table.source} has a column 'confidence', so the model's is {self._confidence!r}."
             )
         shares = np.ones(len(schema.classes))
-        model = self.cells(shares, shares > 0 if schema.multi_label else np.array(0), sure=True)
+        answer = shares > 0 if schema.multi_label else np.array(0)
+        model = self.cells(shares, answer, sure=True, scope=(1.0, True) if scoped else None)
         self.types = {name: [cell] for name, cell in model.items()}
         if taken := [name for name in self.types if name in table.columns]:
             raise UserError(
@@ -79,19 +109,32 @@ class AddedColumns:
                 "Rename it."
             )
 
-    def cells(self, shares: Probabilities, answer: np.ndarray, *, sure: bool) -> dict[str, Any]:
-        """A row that is not `sure` has its probabilities, but no prediction."""
+    def cells(
+        self,
+        shares: Probabilities,
+        answer: np.ndarray,
+        *,
+        sure: bool,
+        scope: tuple[float, bool] | None = None,
+    ) -> dict[str, Any]:
+        """A row that is not `sure` has its probabilities, but no prediction.
+
+        Args:
+            scope: The row's scope score, and whether it is in scope.
+        """
         classes, order = self._schema.classes, np.argsort(-shares, stable=True)
         rounded = [round(share, 6) for share in shares.tolist()]
         cells: dict[str, Any] = {
             "prediction": None,
             "prediction_probs": dict(zip(classes, rounded, strict=True)),
-            self._confidence: confidence(shares, answer),
+            self._confidence: confidences(shares[None], answer[None]).item(),
         }
         if not self._schema.multi_label:
             for rank, label in enumerate(order[1 : self._top_k or 1], 2):
                 cells[f"prediction_{rank}"] = classes[label]
                 cells[f"{self._confidence}_{rank}"] = rounded[label]
+            if scope:
+                cells |= {"scope_score": round(float(scope[0]), 6), "in_scope": bool(scope[1])}
             return cells | {"prediction": classes[answer] if sure else None}
         if self._top_k:
             cells["top_labels"] = self._spelt(order[: self._top_k])

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ..chain import Chain
 from ..defaults import usable_rows
 from ..evaluation.calibration import cross_calibrated
+from ..evaluation.coverage import LEVELS, SHOWN_LEVELS, Coverage, coverage_at
 from ..evaluation.cross_validation import HeldOut, cross_validate
 from ..evaluation.label_errors import conflicting_labels, suspect_labels, unknown_text
 from ..evaluation.metrics import detailed_scores, scores, scores_without
@@ -22,6 +24,8 @@ from ..fit import fit, held_out
 from ..learners.base import Model
 from ..learners.embedding import remembering_vectors
 from ..learners.saved_model import model_bytes, save_model
+from ..learners.scope import Scope, find_scope
+from ..learners.scope_threshold import with_threshold
 from ..learners.training_rows import TrainingRows
 from ..loop.state import Store
 from ..prepare import count_copies
@@ -44,19 +48,23 @@ def train_and_score(
     config, teacher = chain.config, chain.teacher
     splits = unseen_splits(splits, teacher)
     rows, dev, test = splits.train, splits.dev, splits.test
-    model, training, held, copies = fit(config, rows, dev, store=store, chain=chain)
+    model, training, held, copies, scope = fit(config, rows, dev, store=store, chain=chain)
     store.begin()  # A learner need not have used it.
     seen = TrainingRows.of(rows.texts, teacher.training_rows if teacher else None)
-    checksum = save_model(workdir / "model", model, config, seen, workdir)
+    coverage = _coverage(LEVELS, held, scope) if held and config.validation.report else []
+    checksum = save_model(workdir / "model", model, config, seen, workdir, scope, coverage)
 
     results = training.progress.summary(len(rows), cut_rows=training.cut_rows)
-    tested = held_out(test, model, chain) if test else None
+    tested = held_out(test, model, scope, chain) if test else None
     if held:
         results["dev"] |= _scores(held, rows, chain, is_own_split=bool(dev))
     if tested:
         results["test"] = _scores(tested, rows, chain, is_own_split=True)
         chain.hooks.log(training.progress.step, "test", results["test"])
     if config.validation.report:
+        results["scope"] = scope and _describe_scope(scope, rows, tested)
+        if scored := tested or held:
+            results["coverage"] = _coverage(SHOWN_LEVELS, scored, scope)
         if teacher:
             results |= _beside_teacher(chain, rows, model, tested or held, workdir)
         if rows.entities is None:
@@ -102,6 +110,24 @@ def _scores(
     return detailed_scores(held, found) | scores_without("near_duplicates", held, near)
 
 
+def _coverage(levels: Sequence[float], held: HeldOut, scope: Scope | None) -> list[Coverage]:
+    if held.rows.entities is not None:  # Each entity has a confidence of its own.
+        return []
+    if scope is None or held.margins is None:
+        return coverage_at(levels, held, in_scope=True)
+    return coverage_at(levels, held, scope.contains(held.margins, held.logits))
+
+
+def _describe_scope(scope: Scope, rows: data.Examples, tested: HeldOut | None) -> dict[str, Any]:
+    """Only test rows can show how many it keeps, since other held-out rows chose its threshold."""
+    found: dict[str, Any] = {"other": None if scope.other is None else rows.classes[scope.other]}
+    if tested and tested.margins is not None:
+        inside = scope.contains(tested.margins, tested.logits)
+        if (own := tested.rows.labels != scope.other).any():
+            found["test_rows_kept"] = float(inside[own].mean())
+    return found
+
+
 def _frozen_folds(chain: Chain, rows: data.Examples) -> HeldOut | None:
     """A quick opinion on every training row, from the encoder or a fitted teacher's, frozen."""
     config = chain.teacher.config if chain.teacher and chain.teacher.config else chain.config
@@ -119,7 +145,7 @@ def _frozen_folds(chain: Chain, rows: data.Examples) -> HeldOut | None:
     rows = usable_rows(originals(rows), config.data)
     return cross_validate(
         dataclasses.replace(rows, unlabelled=(), origins=None),
-        lambda train, _: {"logits": fit(frozen, train).model},
+        lambda train, held, _: {"logits": fit(frozen, train).model.logits(held)},
         _CHECKING_FOLDS,
         frozen,
     )
@@ -133,7 +159,10 @@ def _beside_teacher(
     assert teacher is not None
     if teacher.config:
         seen = TrainingRows.of(rows.texts)
-        save_model(workdir / "teacher", teacher.model, teacher.config, seen, workdir)
+        config = dataclasses.replace(teacher.config, validation=chain.config.validation)
+        scope = find_scope(teacher.model, rows, config)
+        scope = scope and with_threshold(scope, teacher.model, rows, None, config)
+        save_model(workdir / "teacher", teacher.model, config, seen, workdir, scope)
         size = model_bytes(workdir / "teacher")
     texts = [*rows.texts, *rows.unlabelled, *(held.rows.texts if held else ())][:_TIMED_ROWS]
 

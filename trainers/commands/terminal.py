@@ -1,4 +1,4 @@
-"""The scores that the commands print."""
+"""The reports that the commands print."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,6 +9,7 @@ from ...configs.schema import MULTILINGUAL
 from ...data.examples import MULTI_LABEL
 from ...errors import printable
 from ..offline.diff import shortened
+from .predictions import Predicted
 
 _CLASSES, _CONFUSIONS, _SUSPECTS = 5, 3, 10
 _NOTABLE = 0.1  # The share of rows with unknown tokens from which the report tells of them.
@@ -23,6 +24,7 @@ def terminal_report(results: Mapping[str, Any]) -> str:
         parts += [describe_scores(scores, _scored_on(results, split))]
     else:
         parts += ["No rows were held out, so there is no score. To get one, give --test FILE."]
+    parts += [*_coverage(results), *_scope(results)]
     if "teacher" in results:
         parts += [_beside_teacher(results)]
     parts += [*_unknown_text(results), *_conflicts(results.get("conflicting_labels"))]
@@ -43,6 +45,34 @@ def benchmark_scores(results: Mapping[str, Any]) -> Iterator[str]:
                 yield f"  {_without(scores, new, 'repeat a training row')}"
         elif "all" in scores or "f1" in scores:
             yield f"{split} F1: {scores.get('all', scores)['f1']:.2%}"
+
+
+def describe_predictions(done: Predicted) -> Iterator[str]:
+    """The lines that `predict` ends with."""
+    abstains = done.min_confidence is not None
+    if done.blank:
+        yield f"{done.blank} of them have no prediction: they have no text."
+    if done.unreadable:
+        yield f"{done.unreadable} of them have only unknown tokens, so their prediction is a guess."
+    if done.no_label:
+        yield f"To {done.no_label} of them no label applies, so their prediction is []."
+    if done.entities is not None:
+        yield f"They have {done.entities} entities."
+    if done.unsure_entities:
+        yield f"{done.unsure_entities} more were left out: their confidence is too low."
+    if done.out_of_scope and abstains:
+        yield f"{done.out_of_scope} of them have no prediction: they are out of scope."
+    elif done.out_of_scope:
+        yield (
+            f"{done.out_of_scope} of them are out of scope, and may belong to no class. With "
+            "--min-confidence, they get no prediction."
+        )
+    if done.unsure or (done.min_confidence and done.entities is None):
+        yield f"{done.unsure} of them have no prediction: their confidence is too low."
+    if abstains and (done.unsure or done.out_of_scope) and done.sure_accuracy is not None:
+        yield f"Of the predictions that were made, {done.sure_accuracy:.1%} match the labels."
+    if done.scores:
+        yield f"\n{describe_scores(done.scores, 'labelled rows')}"
 
 
 def main_metric(scores: Mapping[str, Any]) -> str | None:
@@ -151,6 +181,32 @@ def _training(results: Mapping[str, Any]) -> str:
         used = len(train["label_names"])
         text += f" {used} of the {classes} label names agree with their rows, and were used."
     return text
+
+
+def _coverage(results: Mapping[str, Any]) -> Iterator[str]:
+    """A level that answers the same rows as the one before it is not shown."""
+    by_rows = {own["rows"]: own for own in reversed(results.get("coverage", ()))}
+    shown = [
+        [f"{own['min_confidence']:g}", f"{own['coverage']:.1%}", f"{own['precision']:.1%}"]
+        for own in reversed(by_rows.values())
+    ]
+    if shown:
+        yield (
+            "The share of the scored rows that `predict` would answer, and of those the share that "
+            f"is right:\n{_table(shown, '--min-confidence', 'coverage', 'precision')}"
+        )
+
+
+def _scope(results: Mapping[str, Any]) -> Iterator[str]:
+    if not (scope := results.get("scope")):
+        return
+    text = "`predict` marks a text as out of scope if it is unlike the rows of every class"
+    if scope["other"] is not None:
+        text += f", or like those of {scope['other']!r}"
+    if "test_rows_kept" in scope:
+        yield f"{text}.\nOf the classes' own test rows, {scope['test_rows_kept']:.1%} are in scope."
+    else:
+        yield f"{text}.\nIts threshold is meant to keep about 95% of the classes' own texts."
 
 
 def _beside_teacher(results: Mapping[str, Any]) -> str:

@@ -57,7 +57,7 @@ def run_cell(plan: Plan, arm: Arm, trial: Trial, sizes: Sequence[Sequence[int]])
     task = test.schema.task if test.schema.entity_types else chain.task
     store = _CellStore(f"{arm.name}, {trial.name}", chain, rows)
     store.sizes = [Size(*size) for size in sizes]
-    model, training, held, copies = fit(chain.config, rows, splits.dev, store=store, chain=chain)
+    model, training, held, copies, _ = fit(chain.config, rows, splits.dev, store=store, chain=chain)
     logits, seconds = model.logits(test.texts), _clock() - began
     if store.offline:  # It trained on the offline copies themselves.
         edits = [copy for copy in copies if not copy.problem]

@@ -1,30 +1,32 @@
 """Logits for labelled rows, from models that were not trained on them."""
 
 import collections
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from ... import data
 from ...configs.schema import Config
 from ...data import sampling
 from ...data.duplicates import Groups, duplicate_groups
+from ...data.examples import Text
 from ...data.files.provenance import originals, with_their_copies
 from ...errors import Damaged
 from ...models.tasks import Logits
 from ..loop.evaluation import without_warnings_of_cuts
-from ..predictor import Predictor
 from ..workdir.records import read_json, write_json
 from .scored_rows import without_unlabelled
 
 _HOLD_OUT_ONE_IN = 3
 _NEVER_HELD_OUT = -1
+_OUTPUTS = ("logits", "teacher", "margins")
 
-FitFold = Callable[[data.Examples, str], Mapping[str, Predictor]]
-"""Takes a fold's training rows and its title. Gives a model for each of `HeldOut`'s logits."""
+FitFold = Callable[[data.Examples, Sequence[Text], str], Mapping[str, np.ndarray]]
+"""Takes a fold's training rows, its held-out texts and its title. Gives those texts' `HeldOut`
+"logits", and perhaps their "teacher" and "margins"."""
 
 
 class HeldOut(NamedTuple):
@@ -33,6 +35,7 @@ class HeldOut(NamedTuple):
     Attributes:
         groups: Which rows are near-duplicates, if that is known. They tell no more than one row.
         answers: What the classifier decided, if its thresholds are not those of the rows' schema.
+        margins: Those of the classifier's scope, if it has one.
     """
 
     rows: data.Examples
@@ -40,6 +43,7 @@ class HeldOut(NamedTuple):
     teacher: Logits | None = None
     groups: Groups | None = None
     answers: np.ndarray | None = None
+    margins: Float[np.ndarray, " row"] | None = None
 
     @property
     def guesses(self) -> np.ndarray:
@@ -78,8 +82,8 @@ def cross_validate(
         train = with_their_copies(fold.train, everything)
         train = without_unlabelled(train, fold.held.texts, duplicates)
         with without_warnings_of_cuts():  # The fit to all rows has counted them.
-            models = fit(train, f"Fold {fold.number + 1} of {folds}")
-            return {name: task.to_json(own.logits(fold.held.texts)) for name, own in models.items()}
+            outputs = fit(train, fold.held.texts, f"Fold {fold.number + 1} of {folds}")
+        return {name: task.to_json(own) for name, own in outputs.items()}
 
     found: dict[str, dict[int, Any]] = collections.defaultdict(dict)
     for fold in sampling.split_folds(rows, dealt):
@@ -93,10 +97,12 @@ def cross_validate(
         for name, by_row in own.items():
             found[name] |= zip(fold.places.tolist(), by_row, strict=True)
     places = np.flatnonzero(scored)
-    logits = {
-        name: task.from_json([own[int(row)] for row in places]) for name, own in found.items()
+    outputs = {
+        name: task.from_json([own[int(row)] for row in places])
+        for name, own in found.items()
+        if len(own) == len(found["logits"])  # A stored fold may lack what the others have.
     }
-    return HeldOut(rows.select(places), logits["logits"], logits.get("teacher"), groups[scored])
+    return HeldOut(rows.select(places), groups=groups[scored], **outputs)
 
 
 def _stored_fold(path: Path, rows: int) -> dict[str, list[Any]]:
@@ -104,6 +110,4 @@ def _stored_fold(path: Path, rows: int) -> dict[str, list[Any]]:
         stored = read_json(path) or {}
     except Damaged:
         return {}
-    return {
-        name: stored[name] for name in ("logits", "teacher") if len(stored.get(name, ())) == rows
-    }
+    return {name: stored[name] for name in _OUTPUTS if len(stored.get(name, ())) == rows}

@@ -168,7 +168,8 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
     store.sizes = [loop.train_step.largest(loader, range(min(steps, _SIZED_BY)))]
 
     def probe(model: nnx.State) -> Fit:
-        tuned = Embedder(pretrained, limit, tuned=nnx.merge(graph, frozen, model))
+        # It remembers the rows' vectors, which the scope is fitted on too.
+        tuned = Embedder(pretrained, limit, remember=True, tuned=nnx.merge(graph, frozen, model))
         # Tuned rows are easy to separate, so the penalty decides only how sure the regression is.
         c = min(len(schema.classes) ** 2, _MOST_C)
         return fit_probe(training, dev, tuned, untuned, [c])

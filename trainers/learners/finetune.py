@@ -50,6 +50,7 @@ from .base import (
     prior_logits,
     rows_in_an_epoch,
 )
+from .logistic import Regression
 from .private_words import without_private_words
 
 log = logging.getLogger(__name__)
@@ -69,20 +70,33 @@ class FineTuned:
     schema: Schema
     config: ModelConfig
 
+    @property
+    def head(self) -> Regression:
+        output = self.network.output
+        return Regression(*jax.device_get((output.kernel[...], output.bias[...])))
+
     def logits(self, rows: Sequence[Text]) -> Logits:
+        return self._outputs(self.network, np.asarray, rows)
+
+    def vectors(self, rows: Sequence[Text]) -> Float[np.ndarray, "row hidden"]:
+        return self.through(np.asarray, rows)
+
+    def through(self, layer: Callable[[np.ndarray], Logits], rows: Sequence[Text]) -> Logits:
+        network = nnx.clone(self.network)
+        network.output = nnx.data(Partial(nnx.identity))
+        return self._outputs(network, layer, rows)
+
+    def _outputs(
+        self, network: Any, layer: Callable[[np.ndarray], Logits], rows: Sequence[Text]
+    ) -> Logits:
         devices, limit = Devices(), self.config.max_length
-        network, evaluator = devices.replicate(self.network), Evaluator(devices)
+        network, evaluator = devices.replicate(network), Evaluator(devices)
 
         def compute(chunk: Sequence[Text]) -> tuple[Logits, int]:
             corpus = encode_for_inference(chunk, self.tokenizer, limit)
-            return evaluator.logits(network, corpus), sum(row.cut for row in corpus.rows)
+            return layer(evaluator.logits(network, corpus)), sum(row.cut for row in corpus.rows)
 
         return chunked_logits(compute, rows, limit)
-
-    def vectors(self, rows: Sequence[Text]) -> Float[np.ndarray, "row hidden"]:
-        network = nnx.clone(self.network)
-        network.output = nnx.data(Partial(nnx.identity))
-        return dataclasses.replace(self, network=network).logits(rows)
 
     def calibrated(self, calibration: Calibration) -> "FineTuned":
         network = nnx.clone(self.network)

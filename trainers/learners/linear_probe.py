@@ -62,9 +62,12 @@ class LinearProbe:
         return self.embed.pretrained.tokenizer
 
     def logits(self, rows: Sequence[Text]) -> Logits:
+        return self.through(self.head.__call__, rows)
+
+    def through(self, layer: Callable[[np.ndarray], Logits], rows: Sequence[Text]) -> Logits:
         def compute(chunk: Sequence[Text]) -> tuple[Logits, int]:
             embedded = self.embed(chunk)
-            return self.head(embedded.vectors), int(embedded.cut.sum())
+            return layer(embedded.vectors), int(embedded.cut.sum())
 
         return chunked_logits(compute, rows, self.embed.max_length)
 

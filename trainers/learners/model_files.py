@@ -37,7 +37,7 @@ def read_record(folder: Path) -> dict[str, Any]:
     if not {"files", "classes", "texts"} <= record.keys():
         raise Damaged(f"{damaged}: {RECORD} cannot be read.")
     if (files := record["files"]) is None:  # Format 1 has no checksums.
-        return record
+        return migrations.completed_model(record)
     content = {key: value for key, value in record.items() if key not in ("format", "checksum")}
     if record.get("checksum") != digest(content):
         raise Damaged(f"{damaged}: {RECORD} has changed since it was saved.")
@@ -46,7 +46,7 @@ def read_record(folder: Path) -> dict[str, Any]:
             raise Damaged(f"{damaged}: {name} is missing.")
         if _checksum(folder / name) != checksum:
             raise Damaged(f"{damaged}: {name} has changed since it was saved.")
-    return record
+    return migrations.completed_model(record)
 
 
 def own_files(folder: Path) -> list[str]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +11,12 @@ from ...configs.learners import LEARNERS
 from ...configs.schema import Config
 from ...data.examples import MULTI_LABEL, SINGLE_LABEL, Columns, LabelForm, Schema
 from ...errors import Damaged, UserError
+from ..evaluation.coverage import Coverage
 from ..workdir import records
 from . import model_files
 from .base import Model, find_learner
 from .model_files import RECORD
+from .scope import Scope
 from .training_rows import TrainingRows
 
 
@@ -25,6 +27,8 @@ class SavedModel(NamedTuple):
         base: The model that training began with, if that is recorded.
         checksum: Of all its files, if that is recorded.
         training_rows: None if they are not on record here, as for a model from someone else.
+        scope: None if the model cannot tell which texts belong to no class.
+        coverage: On held-out rows, at each minimum confidence. Empty if none were held out.
     """
 
     model: Model
@@ -32,11 +36,19 @@ class SavedModel(NamedTuple):
     base: str | None
     checksum: str | None
     training_rows: TrainingRows | None
+    scope: Scope | None = None
+    coverage: Sequence[Coverage] = ()
 
 
 @hosts.on_first
 def save_model(
-    path: Path, model: Model, config: Config, seen: TrainingRows, workdir: Path | None = None
+    path: Path,
+    model: Model,
+    config: Config,
+    seen: TrainingRows,
+    workdir: Path | None = None,
+    scope: Scope | None = None,
+    coverage: Sequence[Coverage] = (),
 ) -> str:
     """Returns its checksum. A `workdir` that holds `path` gets the hashes of the `seen` rows."""
     record = {
@@ -44,9 +56,11 @@ def save_model(
         "base": config.model.name,
         "max_length": config.model.max_length,
         **dataclasses.asdict(model.schema),
+        "coverage": coverage,
     }
     with model_files.replacing_model(path) as scratch:
-        checksum = model_files.write_record(scratch, {**record, **model.save(scratch)})
+        record |= {**model.save(scratch), "scope": scope and scope.save(scratch)}
+        checksum = model_files.write_record(scratch, record)
         seen.save(checksum, workdir)
     return checksum
 
@@ -55,7 +69,7 @@ def copy_model(folder: Path, path: Path) -> None:
     """`path` must be new, empty, or another model's folder, whose model is then replaced."""
     record, names = model_files.read_record(folder), model_files.own_files(folder)
     model_files.refuse_to_replace_others(path, names)
-    known = TrainingRows.find(folder, record.pop("checksum", None))
+    known = TrainingRows.find(folder, record.pop("checksum"))
     with model_files.replacing_model(path) as scratch:
         for name in names:
             (scratch / name).parent.mkdir(exist_ok=True)
@@ -108,30 +122,32 @@ def open_model(folder: Path) -> SavedModel:
         raise UserError(f"{folder} is for the task {task!r}. Upgrade textgraft to open it.")
     try:
         model = find_learner(name).load(folder, _schema(record, folder), record)
+        scope = record["scope"] and Scope.load(folder, record["scope"])
     except (ValueError, KeyError, FileNotFoundError) as error:
         cause = str(error).partition(". ")[0].rstrip(".")  # Its advice is for a download.
         raise Damaged(f"The model in {folder} is damaged: {cause}.") from error
-    checksum = record.get("checksum")
-    return SavedModel(model, name, record["base"], checksum, TrainingRows.find(folder, checksum))
+    checksum = record["checksum"]
+    seen = TrainingRows.find(folder, checksum)
+    return SavedModel(model, name, record["base"], checksum, seen, scope, record["coverage"])
 
 
 def _schema(record: Mapping[str, Any], folder: Path) -> Schema:
     if columns := record["columns"]:
         columns = Columns(tuple(columns[0]), columns[1])
-    if form := record.get("label_form"):
+    if form := record["label_form"]:
         form = LabelForm(tuple(form[0]), form[1], tuple(form[2]))
     return Schema(
         classes=tuple(record["classes"]),
         texts=record["texts"],
         task_name=record["task_name"],
         descriptions=tuple(record["descriptions"]),
-        entity_types=tuple(record.get("entity_types", ())),
+        entity_types=tuple(record["entity_types"]),
         columns=columns or _columns_asked_for(folder.parent, record["texts"]),
         hidden_label=record["hidden_label"],
         labels=tuple(record["labels"]),
-        thresholds=tuple(record.get("thresholds", ())),
+        thresholds=tuple(record["thresholds"]),
         label_form=form,
-        tokenised=record.get("tokenised", False),
+        tokenised=record["tokenised"],
     )
 
 

@@ -57,6 +57,15 @@ def upgraded(record: Record, path: PurePath) -> Record:
     return record
 
 
+def completed_model(record: Record) -> Record:
+    """A model's record, with the keys that later releases added.
+
+    It is a step of its own, since the record's checksum has to be tested first.
+    """
+    added: Record = {"entity_types": [], "thresholds": [], "tokenised": False, "coverage": []}
+    return added | dict.fromkeys(["label_form", "scope", "checksum"]) | record
+
+
 def upgraded_estimator(state: Record) -> Record:
     """The attributes of a pickled `TextClassifier`."""
     return {"student": None, **state}

@@ -46,7 +46,7 @@ def test_no_row_is_scored_by_a_model_that_saw_it_or_its_twin(config, monkeypatch
 
     monkeypatch.setattr(linear_probe, "fit", fitting)
     monkeypatch.setattr(linear_probe.LinearProbe, "logits", scoring)
-    model, _, held, _ = fit(config(**{"validation.folds": folds}), rows)
+    model, _, held, *_ = fit(config(**{"validation.folds": folds}), rows)
     assert len(seen) == folds + 1 and seen[0] == plain(rows.texts)
     assert all("alone" in own for own in seen) and ("alone",) not in held.rows.texts
     assert len(held.rows) in ((13,) if folds == 3 else (4, 5))
