@@ -67,7 +67,7 @@ def seconds(contender: Contender, texts: Sequence[str]) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, default=Path("runs/deployment"))
-    parser.add_argument("--rows", type=int, help="by default, all 3,080")
+    parser.add_argument("--rows", type=int, help="by default, all of the test rows")
     parser.add_argument("--rounds", type=int, default=2)
     flags = parser.parse_args()
     splits = data.load_splits(data.DataConfig(name="banking77", shots=10, dev_fraction=0), seed=0)

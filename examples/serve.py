@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 class Request(BaseModel):
     texts: list[str | tuple[str, str]] = Field(max_length=1000)
-    min_confidence: float = 0.0
+    min_confidence: float | None = None
     top_k: int | None = None
 
 

@@ -65,7 +65,7 @@ def with_tokenizer(toy_model, name, folder):
     return str(new)
 
 
-def save(folder, checkpoint, learner, schema):
+def save(folder, checkpoint, learner, schema, scope=None):
     base, rngs, classes = Pretrained(str(checkpoint)), nnx.Rngs, len(schema.classes)
     settings = ModelConfig(name=base.name, max_length=MAX_LENGTH)
     if learner == "finetune":
@@ -81,7 +81,7 @@ def save(folder, checkpoint, learner, schema):
         embed = Embedder(base, MAX_LENGTH, tuned=_sentence_encoder(base))
         model = LinearProbe(embed, Regression(kernel, kernel[0] / 8), schema)
     config = configs.Config(learner=learner, model=settings)
-    save_model(folder, model, config, TrainingRows.of([("a training row",)]))
+    save_model(folder, model, config, TrainingRows.of([("a training row",)]), scope=scope)
     return folder
 
 

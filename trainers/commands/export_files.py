@@ -19,10 +19,10 @@ from ...models.onnx.encoders import Tokens
 from ...models.onnx.graph import Graph, weights
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ...words import _WORD
-from ..learners.base import Model
 from ..learners.finetune import FineTuned
 from ..learners.linear_probe import LinearProbe
 from ..learners.saved_model import SavedModel
+from ..learners.scope import Scope
 from ..learners.tagger import FittedTagger
 from .export_folder import SETTINGS, digests
 
@@ -32,8 +32,23 @@ _SCRIPTS = Path(standalone.__file__).parent
 _BATCH, _TOKEN = "batch_size", "sequence_length"
 
 
-def exportable(saved: SavedModel) -> Exportable:
-    model: Model = saved.model
+def write_export(folder: Path, saved: SavedModel, int8: bool) -> None:
+    """Makes `folder`. Nothing in it quotes a training row or names a local path."""
+    model = _exportable(saved)
+    base, max_length = _checkpoint(model)
+    graph = f"onnx/model{'_quantized' if int8 else ''}.onnx"
+    (folder / "onnx").mkdir(parents=True)
+    _graph(model, saved.scope, int8).save(folder / graph)
+    _write_json(folder / "config.json", _config(model, base))
+    _write_tokenizer(folder, base, max_length)
+    for name in ["predict.py", "entities.py"] if model.schema.entity_types else ["predict.py"]:
+        shutil.copyfile(_SCRIPTS / name, folder / name)
+    settings = {"graph": graph, **_reading(model, base, max_length), **_answering(saved)}
+    _write_json(folder / SETTINGS, settings | {"files": digests(folder)})
+
+
+def _exportable(saved: SavedModel) -> Exportable:
+    model = saved.model
     if isinstance(model, FineTuned) and model.config.name in WORD_CLASSIFIERS:
         raise UserError(
             f"This model is a word-level {model.config.name.upper()}, and only a model on a "
@@ -45,20 +60,6 @@ def exportable(saved: SavedModel) -> Exportable:
     return model
 
 
-def write_export(folder: Path, model: Exportable, int8: bool) -> None:
-    """Writes into an empty `folder`. Nothing in it quotes a training row or names a local path."""
-    base, max_length = _checkpoint(model)
-    graph = f"onnx/model{'_quantized' if int8 else ''}.onnx"
-    (folder / "onnx").mkdir(parents=True)
-    _graph(model, base, max_length, int8).save(folder / graph)
-    _write_json(folder / "config.json", _config(model, base))
-    _write_tokenizer(folder, base, max_length)
-    for name in ["predict.py", "entities.py"] if model.schema.entity_types else ["predict.py"]:
-        shutil.copyfile(_SCRIPTS / name, folder / name)
-    settings = {"graph": graph, **_reading(model, base, max_length), **_answering(model)}
-    _write_json(folder / SETTINGS, settings | {"files": digests(folder)})
-
-
 def _checkpoint(model: Exportable) -> tuple[Pretrained, int]:
     """The saved model's own files, and the most tokens that it reads at once."""
     if isinstance(model, LinearProbe):
@@ -68,8 +69,8 @@ def _checkpoint(model: Exportable) -> tuple[Pretrained, int]:
     return Pretrained(model.config.name), model.config.max_length
 
 
-def _graph(model: Exportable, base: Pretrained, max_length: int, int8: bool) -> Graph:
-    g, schema = Graph(int8), model.schema
+def _graph(model: Exportable, scope: Scope | None, int8: bool) -> Graph:
+    g, schema, (base, max_length) = Graph(int8), model.schema, _checkpoint(model)
     tokens, classes = Tokens.of(g, base.arch, max_length), len(schema.classes)
     if isinstance(model, FittedTagger):
         tags, intents = networks.tagger_logits(g, model.network, tokens)
@@ -85,6 +86,10 @@ def _graph(model: Exportable, base: Pretrained, max_length: int, int8: bool) -> 
         if schema.texts == 2:
             features, rows = networks.joined_pairs(g, features, len(head[0]) // 4), "pairs"
     g.output("logits", g.float_linear(features, *head), [rows, classes])
+    if scope:
+        outputs = g.float_linear(g.unit_length(features), *scope.layer)
+        margins = g("ReduceMax", outputs, axes=[1], keepdims=0)
+        g.output("scope_score", g("Sigmoid", g("Sub", margins, float(scope.threshold))), [rows])
     return g
 
 
@@ -131,9 +136,10 @@ def _reading(model: Exportable, base: Pretrained, max_length: int) -> dict[str, 
     }
 
 
-def _answering(model: Exportable) -> dict[str, Any]:
+def _answering(saved: SavedModel) -> dict[str, Any]:
     """The settings by which predict.py turns logits into columns."""
-    schema, form = model.schema, model.schema.label_form or LabelForm(())
+    schema = saved.model.schema
+    form = schema.label_form or LabelForm(())
     thresholds = schema.thresholds or [0.5] * len(schema.classes)
     return {
         "classes": () if schema.entity_types and schema.classes == NO_CLASSES else schema.classes,
@@ -141,6 +147,8 @@ def _answering(model: Exportable) -> dict[str, Any]:
         "separator": form.separator,
         "marks": form.marks,
         "types": schema.entity_types,
+        "other": saved.scope.other if saved.scope else None,
+        "coverage": saved.coverage,
     }
 
 

@@ -13,7 +13,7 @@ Word = list[int]
 
 def tag(
     model: Any, rows: Sequence[Sequence[str]], min_confidence: float, tokenised: bool
-) -> tuple[list[dict[str, Any]], list[np.ndarray]]:
+) -> tuple[list[dict[str, Any]], list[dict[str, np.ndarray]]]:
     """Each row's columns, and its intent's logits.
 
     A long text is read in overlapping windows, and each word where it is most central.
@@ -27,9 +27,10 @@ def tag(
         every_start.append(np.append(np.arange(0, last, max(size // 2, 1)), last))
         windows += [[model.framed(ids[start : start + size])] for start in every_start[-1]]
 
+    joined = tokenizers.normalizers.Replace(tokenizers.Regex(settings["joined_pattern"]), "")
     outputs, found, intents = iter(model.run(windows)), [], []
     for text, encoding, starts in zip(texts, encodings, every_start, strict=True):
-        own, words = [next(outputs) for _ in starts], _words(text, encoding, settings)
+        own, words = [next(outputs) for _ in starts], _words(text, encoding, joined)
         words = _between_spaces(text, words) if tokenised else words
         halfway, logits = (starts[:-1] + starts[1:] + size) / 2, []
         for first, _, _ in words:
@@ -39,13 +40,15 @@ def tag(
         entities = [entity for entity in entities if entity["confidence"] >= min_confidence]
         columns: dict[str, Any] = {"predicted_entities": entities}
         found.append(columns | {"predicted_tags": _tags(text, entities)} if tokenised else columns)
-        intents.append(np.mean([window["intent_logits"] for window in own], axis=0))
+        intents.append({"logits": np.mean([window["intent_logits"] for window in own], axis=0)})
     return found, intents
 
 
-def _words(text: str, encoding: tokenizers.Encoding, settings: dict[str, Any]) -> list[Word]:
-    """The smallest parts of a text that can be tagged: its tokens, joined within a word."""
-    joined = tokenizers.normalizers.Replace(tokenizers.Regex(settings["joined_pattern"]), "")
+def _words(text: str, encoding: tokenizers.Encoding, joined: Any) -> list[Word]:
+    """The smallest parts of a text that can be tagged: its tokens, joined within a word.
+
+    `joined` deletes two characters if they belong to one word.
+    """
     words: list[Word] = []
     space = None  # A token that is only the space before a word is that word's first.
     for token, (start, end) in enumerate(encoding.offsets):

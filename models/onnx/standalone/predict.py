@@ -8,6 +8,7 @@ From Python, `Model().predict(["a text", "another"])` gives a dict for each.
 
 import argparse
 import bisect
+import functools
 import importlib.util
 import itertools
 import json
@@ -27,6 +28,7 @@ import tokenizers
 BATCH_TOKENS = 512  # Larger batches have more padding, and outgrow a CPU's caches.
 
 Columns = dict[str, Any]
+Outputs = dict[str, np.ndarray]
 Tokens = tuple[list[int], list[int]]
 """A row's token ids, and the number of the text that each belongs to."""
 
@@ -50,7 +52,7 @@ class Model:
     def predict(
         self,
         texts: Iterable[str | Sequence[str]],
-        min_confidence: float = 0.0,
+        min_confidence: float | None = None,
         top_k: int | None = None,
         tokenised: bool = False,
     ) -> list[Columns]:
@@ -58,24 +60,33 @@ class Model:
 
         Args:
             min_confidence: A prediction or an entity that is less sure than this is left out.
+                With any value, even 0, so is the prediction for a text that is out of scope.
             top_k: Give so many of the likeliest labels.
             tokenised: For a tagger, the texts are tokens between spaces, and each gets a tag.
         """
-        rows, found = self._checked(texts), []
-        if not 0 <= min_confidence <= 1 or (top_k is not None and top_k < 1):
+        rows = self._checked(texts)
+        if not 0 <= (min_confidence or 0) <= 1 or (top_k is not None and top_k < 1):
             raise ValueError("min_confidence must be from 0 to 1, and top_k at least 1.")
         if self._entities:
-            found, logits = self._entities.tag(self, rows, min_confidence, tokenised)
+            found, outputs = self._entities.tag(self, rows, min_confidence or 0, tokenised)
         else:
-            found, logits = (
-                [{} for _ in rows],
-                [own["logits"] for own in self.run(self._read(rows))],
-            )
+            found, outputs = [{} for _ in rows], self.run(self._read(rows))
         if self.settings["classes"]:
-            for columns, row, own in zip(found, rows, logits, strict=True):
+            for columns, row, own in zip(found, rows, outputs, strict=True):
                 labels = self._labels(own, min_confidence, top_k)
                 columns |= labels if "".join(row).strip() else dict.fromkeys(labels)
         return found
+
+    def confidence_for(self, precision: float) -> float:
+        """The lowest `min_confidence` at which the held-out rows showed `precision`."""
+        if not 0 < precision < 1:
+            raise ValueError("The precision must lie between 0 and 1.")
+        if not self.settings["coverage"]:
+            raise ValueError("This model has no record of its precision on held-out rows.")
+        for own in self.settings["coverage"]:  # One more row is taken to be wrong.
+            if own["precision"] * own["rows"] / (own["rows"] + 1) >= precision:
+                return own["min_confidence"]
+        raise ValueError(f"At no confidence did the held-out rows show a precision of {precision}.")
 
     def encode(self, texts: Sequence[str]) -> list[tokenizers.Encoding]:
         # Neither stand-in moves an offset. One is for lone surrogates, which Rust cannot take.
@@ -91,11 +102,11 @@ class Model:
         second = [*texts[1], *frame[2]] if len(texts) == 2 else []
         return first + second, [0] * len(first) + [1] * len(second)
 
-    def run(self, rows: Sequence[Sequence[Tokens]]) -> list[dict[str, np.ndarray]]:
+    def run(self, rows: Sequence[Sequence[Tokens]]) -> list[Outputs]:
         """The graph's outputs for each row, which is one sequence, or two that it reads apart."""
         inputs = [own.name for own in self.session.get_inputs()]
         names = [own.name for own in self.session.get_outputs()]
-        found: dict[int, dict[str, np.ndarray]] = {}
+        found: dict[int, Outputs] = {}
         lengths = [max(len(ids) for ids, _ in row) for row in rows]
         order, done = sorted(range(len(rows)), key=lambda row: -lengths[row]), 0
         while done < len(order):
@@ -147,11 +158,14 @@ class Model:
         apart = self.settings["texts"] // together
         return [sequences[first : first + apart] for first in range(0, len(sequences), apart)]
 
+    @functools.cached_property
+    def _split_words(self) -> Any:
+        pattern = tokenizers.Regex(self.settings["word_pattern"])
+        return tokenizers.pre_tokenizers.Split(pattern, "removed", invert=True).pre_tokenize_str
+
     def _cut(self, text: str, encoding: tokenizers.Encoding, limit: int) -> int:
         """The most tokens, up to `limit`, that end between two words."""
-        pattern = tokenizers.Regex(self.settings["word_pattern"])
-        split = tokenizers.pre_tokenizers.Split(pattern, "removed", invert=True)
-        words = [span for _, span in split.pre_tokenize_str(text.encode(errors="replace").decode())]
+        words = [span for _, span in self._split_words(text.encode(errors="replace").decode())]
         ids, tokens, ends = encoding.ids, encoding.offsets, [end for _, end in words[:-1]]
         owners = [bisect.bisect_right(ends, start) for start, _ in tokens[: limit + 1]]
         for token in range(limit, 0, -1):
@@ -160,9 +174,9 @@ class Model:
                 return token
         return 0
 
-    def _labels(self, logits: np.ndarray, min_confidence: float, top_k: int | None) -> Columns:
+    def _labels(self, outputs: Outputs, min_confidence: float | None, top_k: int | None) -> Columns:
         classes, thresholds = self.settings["classes"], self.settings["thresholds"]
-        logits = logits.astype(float)
+        logits = outputs["logits"].astype(float)
         shares = np.exp(logits - (np.logaddexp(0, logits) if thresholds else logits.max()))
         shares = shares if thresholds else shares / shares.sum()
         order, rounded = np.argsort(-shares, kind="stable"), shares.round(6).tolist()
@@ -181,8 +195,14 @@ class Model:
             for rank, label in enumerate(order[1 : top_k or 1], 2):
                 columns[f"prediction_{rank}"] = classes[label]
                 columns[f"confidence_{rank}"] = rounded[label]
-        sure = columns["confidence"] >= min_confidence
-        return (answers if sure else dict.fromkeys(answers)) | columns
+        if "scope_score" in outputs:
+            score, is_other = float(outputs["scope_score"]), order[0] == self.settings["other"]
+            columns |= {"scope_score": round(score, 6), "in_scope": score >= 0.5 and not is_other}
+        if min_confidence is not None and (
+            columns["confidence"] < min_confidence or not columns.get("in_scope", True)
+        ):
+            answers = dict.fromkeys(answers)
+        return answers | columns
 
     def _spelt(self, labels: np.ndarray) -> Any:
         """Several labels, written as the training file had them."""
@@ -233,13 +253,16 @@ def _parsed(line: bytes, count: int) -> Columns:
 def main() -> int:
     """A bad line gets an "error" in the place of its prediction, and makes the exit status 1."""
     parser = argparse.ArgumentParser(description="Labels each line of standard input.")
-    add = parser.add_argument
-    add("--min-confidence", type=float, default=0.0, help="leave out less sure predictions")
-    add("--top-k", type=int, help="give so many of the likeliest labels")
-    add("--tokenised", action="store_true", help="give a tag to each token between spaces")
+    least = parser.add_mutually_exclusive_group().add_argument
+    least("--min-confidence", type=float, help="leave out what is less sure, or out of scope")
+    least("--precision", type=float, help="choose that confidence by the held-out rows")
+    parser.add_argument("--top-k", type=int, help="give so many of the likeliest labels")
+    parser.add_argument("--tokenised", action="store_true", help="tag each token between spaces")
     options, model, numbers, status = vars(parser.parse_args()), Model(), itertools.count(1), 0
     try:
-        model.predict([], **options)
+        if (precision := options.pop("precision")) is not None:
+            options["min_confidence"] = model.confidence_for(precision)
+        model.predict([], **options)  # Checks the options before any input is read.
     except ValueError as error:
         parser.error(str(error))
     for lines in _arriving_lines(sys.stdin.buffer):

@@ -9,10 +9,13 @@ import pytest
 from exports import nearly, opened
 
 import textgraft
-from textgraft import UserError, configs
+from textgraft import UserError, configs, launch
 from textgraft.configs.schema import MINILM
+from textgraft.data.files.options import ReadOptions
+from textgraft.data.files.writing import Output
 from textgraft.models.onnx import networks
 from textgraft.trainers.commands.export import export_model
+from textgraft.trainers.commands.predict import predict_file
 
 STORED = Path(__file__).parents[2] / "stored"
 MODELS = sorted(str(path.parent.relative_to(STORED)) for path in STORED.rglob("textgraft.json"))
@@ -51,7 +54,7 @@ def test_a_stored_run_gives_the_predictions_that_were_stored_with_it(name, tmp_p
 
 def test_the_folder_follows_hugging_face(run):
     done = export_model(run, "out")
-    assert "the model's prediction for 14 of 14 test rows" in done.report()
+    assert "agrees with the model on 14 of 14 test rows" in done.report()
     files = contents("out")
     assert {"onnx/model.onnx", "tokenizer.json", "tokenizer_config.json", "predict.py"} < {*files}
     config = json.loads(files["config.json"])
@@ -88,6 +91,22 @@ def test_int8_says_what_it_costs(run):
     assert f"the accuracy goes from {accuracy:.2%} to {cost.scores[1]:.2%}" in done.report()
 
 
+@pytest.mark.parametrize(("name", "metric"), [("several", "micro F1"), ("tagger", "entity F1")])
+def test_the_cost_is_in_the_metric_of_the_task(name, metric, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "format2_tasks", tmp_path / "copy"))
+    rows = list(map(json.loads, Path(f"{name}.jsonl").read_text().splitlines()))
+    new = [row | {"text": f"{row['text']} and a good cast"} for row in rows]
+    Path("test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in new))
+    record = json.loads(Path(name, "run.json").read_text())
+    record["config"]["data"]["test"] = "test.jsonl"
+    Path(name, "run.json").write_text(json.dumps(record))
+    source = Path("test.jsonl")
+    scores = predict_file(Path(name), source, Output(Path("x.jsonl"), source), ReadOptions()).scores
+    score = scores[metric.lower().replace(" ", "_")]
+    assert score > 0
+    assert f"the {metric} goes from {score:.2%}" in export_model(name, "out", int8=True).report()
+
+
 def test_no_accuracy_is_claimed_once_the_rows_are_gone_or_relabelled(run):
     for path in Path("reviews").iterdir():
         path.write_text(path.read_text().replace("\tgood", "\tfine"))
@@ -119,6 +138,15 @@ def test_an_export_that_disagrees_fails_and_leaves_the_last_one(run, monkeypatch
     with pytest.raises(UserError, match="disagrees with the model"):
         export_model(run, "out", int8=True)
     assert contents(".") == before
+
+
+@pytest.mark.slow
+def test_a_model_that_has_hardly_learnt_passes_with_its_scope(toy_model, toy_reviews, tmp_path):
+    flags = [f"--model={toy_model}", "--learner=finetune", "--config.train.steps=1", "--folds=0"]
+    rows, workdir = str(toy_reviews / "train.tsv"), tmp_path / "run"
+    assert not launch.main(["train", rows, f"--workdir={workdir}", *flags])
+    done = export_model(workdir, tmp_path / "out", int8=True)
+    assert f"and in_scope for {done.int8[1].changed_scope}." in done.report()
 
 
 def test_an_earlier_export_is_replaced_through_a_link(run):

@@ -8,13 +8,18 @@ import sys
 from pathlib import Path
 
 import exports
+import numpy as np
 import pytest
+import toys
 from exports import TEXTS, nearly, opened, predicted
 from fastapi.testclient import TestClient
 
+from textgraft import launch
 from textgraft.data.examples import MULTI_LABEL, NO_CLASSES, LabelForm, Schema
 from textgraft.models.encoders.sentence_modules import Modules, write_modules
 from textgraft.trainers.commands.export import export_model
+from textgraft.trainers.learners.logistic import Regression
+from textgraft.trainers.learners.scope import Scope
 
 CLASSES = ("bad", "good", "naïve")
 PAIRS = list(zip(TEXTS + TEXTS, TEXTS + TEXTS[3:] + TEXTS[:3], strict=True))
@@ -63,6 +68,47 @@ def test_the_columns_are_those_of_predict(kind, toy_model, tmp_path):
     found = own.predict(texts, min_confidence=least, top_k=2)
     assert found == nearly(predicted(model, texts, f"--min-confidence={least}", "--top-k=2"))
     assert {row["prediction"] is None for row in found if row["confidence"]} == {True, False}
+
+
+def test_the_scope_and_the_precision_are_those_of_predict(toy_model, tmp_path):
+    rows = toys.write_reviews(tmp_path / "rows.tsv", 60)
+    with rows.open("a") as file:
+        file.writelines(f"{number} + {number} = {number * 2}\tother\n" for number in range(30))
+    flags = [f"--model={toy_model}", "--learner=frozen", f"--workdir={tmp_path / 'run'}"]
+    assert not launch.main(["train", str(rows), *flags])
+    done = export_model(tmp_path / "run", tmp_path / "out")
+    assert done.agreement.changed_scope == 0
+
+    known = [line.split("\t")[0] for line in rows.read_text().splitlines()[1::10]]
+    own, texts = opened(done.folder), [*TEXTS, *known]
+    found = own.predict(texts)
+    assert found == nearly(predicted(tmp_path / "run", texts))
+    assert (found[-1]["prediction"], found[-1]["in_scope"]) == ("other", False)
+    assert any(row["in_scope"] for row in found)
+    found = own.predict(texts, min_confidence=0)
+    assert [row["prediction"] is not None for row in found] == [
+        bool(row["in_scope"]) for row in found
+    ]
+
+    _, found, _ = run(done.folder, "\n".join(texts).encode(), "--precision=0.7")
+    assert [row.pop("text") for row in found] == texts
+    assert found == nearly(predicted(tmp_path / "run", texts, "--precision=0.7"))
+    with pytest.raises(ValueError, match="At no confidence"):
+        own.confidence_for(0.999)
+
+
+def test_a_fine_tuned_model_has_its_scope_too(toy_model, tmp_path):
+    kernel = np.random.default_rng(0).normal(0, 2, (16, 2)).astype(np.float32)
+    scope = Scope(Regression(kernel, kernel[0]), other=None, threshold=1.0)
+    model = exports.save(tmp_path / "model", toy_model, "finetune", Schema(CLASSES), scope)
+    found = opened(export_model(model, tmp_path / "out").folder).predict(TEXTS, min_confidence=0)
+    assert found == nearly(predicted(model, TEXTS, "--min-confidence=0"))
+    assert len({row["scope_score"] for row in found}) > 5
+
+
+def test_a_precision_needs_held_out_rows(folder):
+    status, rows, errors = run(folder, b"good", "--precision=0.9")
+    assert (status, rows) == (2, []) and "no record of its precision" in errors
 
 
 def test_the_prompt_and_the_lower_case_come_before_the_cut(toy_model, tmp_path):
