@@ -94,7 +94,8 @@ def find_rows(workdir: Path, saved: SavedModel) -> CheckedRows:
 
 def compare(folder: Path, saved: SavedModel, rows: CheckedRows) -> Agreement:
     """Runs the model and the export in `folder` on the same rows."""
-    tokenised = (rows.labelled or saved.model).schema.tokenised
+    given = rows.labelled.schema if rows.labelled else saved.model.schema
+    tokenised = given.tokenised and bool(given.entity_types)
     schema = dataclasses.replace(saved.model.schema, tokenised=tokenised)
     # A GPU would otherwise round the factors of a float32 product.
     with jax.default_matmul_precision("highest"), _without_warnings():
@@ -112,7 +113,7 @@ def compare(folder: Path, saved: SavedModel, rows: CheckedRows) -> Agreement:
         scope_gap = float(np.abs([row["scope_score"] for row in found] - own.scope_scores).max())
         changed_scope = int(np.sum([row["in_scope"] for row in found] != own.in_scope))
     if rows.labelled:
-        task, truth = rows.labelled.schema.task, rows.labelled.truth
+        task, truth = given.task, rows.labelled.truth
         before, after = (task.metrics(own.logits, truth, each) for each in (expected, answers))
         scores = before[task.main_metric], after[task.main_metric]
     changed, gap = same.count(False), float(np.max(gaps, initial=0))

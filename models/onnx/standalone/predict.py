@@ -67,6 +67,10 @@ class Model:
         rows = self._checked(texts)
         if not 0 <= (min_confidence or 0) <= 1 or (top_k is not None and top_k < 1):
             raise ValueError("min_confidence must be from 0 to 1, and top_k at least 1.")
+        if tokenised and not self._entities:
+            raise ValueError("tokenised is for a tagger, and this model marks no entities.")
+        if top_k and not self.settings["classes"]:
+            raise ValueError("top_k is for intents, and this model has none.")
         if self._entities:
             found, outputs = self._entities.tag(self, rows, min_confidence or 0, tokenised)
         else:

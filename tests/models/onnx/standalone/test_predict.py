@@ -130,6 +130,8 @@ def test_a_tagger_without_intents_on_texts_and_on_tokens(toy_model, tmp_path):
     tokens = [text.split() for text in TEXTS if text.strip()]
     found = opened(out).predict(map(" ".join, tokens), tokenised=True)
     assert found == nearly(predicted(model, tokens, column="tokens"))
+    with pytest.raises(ValueError, match="is for intents"):
+        opened(out).predict(TEXTS, top_k=2)
 
 
 @pytest.mark.slow
@@ -155,6 +157,7 @@ def test_real_tokenizers_on_awkward_texts(name, hub_model, awkward, toy_model, t
         ([("a", "b")], {}, "must be a string"),
         (["a"], {"min_confidence": 80}, "from 0 to 1"),
         (["a"], {"top_k": 0}, "at least 1"),
+        (["a"], {"tokenised": True}, "is for a tagger"),
     ],
 )
 def test_bad_arguments_are_named(folder, texts, options, message):
