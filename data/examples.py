@@ -201,7 +201,9 @@ class Examples:
     @property
     def labelled(self) -> Bool[np.ndarray, " row"]:
         """Whether each row's labels are known. Among several, it may be known that none applies."""
-        return (self.labels[:, 0] if self.schema.multi_label else self.labels) != HIDDEN
+        if self.schema.multi_label:
+            return np.any(self.labels[:, :1] != HIDDEN, axis=1)
+        return self.labels != HIDDEN
 
     @property
     def sizes(self) -> Int[np.ndarray, " class"]:

@@ -1,6 +1,7 @@
 """The training, dev and test rows of a run."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,11 +11,11 @@ import numpy as np
 from jaxtyping import Bool
 
 from ..errors import UserError
-from .duplicates import Duplicates, duplicate_groups
+from .duplicates import Duplicates, duplicate_groups, repeats
 from .examples import Examples, Schema
 from .files.columns import texts_of
-from .files.label_names import describe_classes, other_labels
-from .files.label_sets import with_classes
+from .files.joining import joined_rows
+from .files.label_names import check_named, describe_classes
 from .files.labelled import label_splits, text_columns_like
 from .files.marked import plain_rows
 from .files.options import FileOptions, ReadOptions
@@ -34,6 +35,7 @@ class DataConfig(FileOptions):
     Attributes:
         name: A dataset's name, `tfds:glue/sst2`, `hf:OWNER/NAME`, a folder that holds
             `{train,dev,test}.*`, or one training file.
+        more: Further files of training rows.
         dev: A dev file, which takes the place of the dataset's own.
         test: A test file, likewise.
         shots: Keep this many training rows of each class.
@@ -42,7 +44,8 @@ class DataConfig(FileOptions):
         dev_fraction: The share of each class that is held out where there is no dev split. With 0,
             none is, and every row is trained on.
         use_label_names: Let the learner use the names of the classes.
-        label_names: A file with a name or description for each label. It implies the above.
+        label_names: A file with a name or description for each label. It implies the above. A label
+            that it has is a class even if no row has it.
         use_unlabelled: Let the learner use the training rows that have no label.
         unlabelled: A file of more such rows. It implies the above.
         duplicates: Which rows are held out together, and which test rows repeat a training row.
@@ -50,6 +53,7 @@ class DataConfig(FileOptions):
     """
 
     name: str = "sst2"
+    more: tuple[str, ...] = ()
     dev: str | None = None
     test: str | None = None
     shots: int | None = None
@@ -125,15 +129,17 @@ def read_dataset(config: DataConfig) -> Dataset:
     own_tables = {
         split: read_table(Path(file).expanduser(), options) for split, file in own.items() if file
     }
-    tables, renames = open_dataset(config.name, options)
+    tables, renames = _training_tables(config, options)
     tables |= own_tables
     plain = {split: without_provenance(table) for split, table in tables.items()}
+    names, train = Path(config.label_names).expanduser() if config.label_names else None, None
+    if names or config.more:
+        more = [read_table(Path(file).expanduser(), options) for file in config.more]
+        train = joined_rows([tables["train"], *more], options, names, renames)
     splits = {
         split: with_provenance(examples, tables[split])
-        for split, examples in label_splits(plain, options, renames=renames).items()
+        for split, examples in label_splits(plain, options, renames=renames, train=train).items()
     }
-    if config.label_names and splits["train"].schema.multi_label:
-        splits = _with_described_labels(splits, Path(config.label_names).expanduser())
     splits["train"] = _with_weak_supervision(splits["train"], plain["train"], config)
     splits = {split: _labelled(examples, split) for split, examples in splits.items()}
     everything = splits.pop("train")
@@ -145,6 +151,8 @@ def read_dataset(config: DataConfig) -> Dataset:
 
 def sample_splits(dataset: Dataset, config: DataConfig, seed: int) -> Splits:
     train, dev, test, everything = dataset
+    if not everything:  # There are only names and unlabelled rows.
+        return Splits(everything, dev, test)
     if not train and (not dev or config.shots or config.fraction):
         raise UserError(
             f"{config.name} has only synthetic rows, so none can be held out or sampled. Augment "
@@ -166,12 +174,20 @@ def sample_splits(dataset: Dataset, config: DataConfig, seed: int) -> Splits:
     return Splits(with_their_copies(train, everything), dev, test)
 
 
-def _with_described_labels(splits: Mapping[str, Examples], path: Path) -> dict[str, Examples]:
-    """A label that has a description but no training row becomes a class all the same."""
-    known = splits["train"].classes
-    if more := other_labels(path, known):
-        log.info(f"{len(more)} labels of {path} have no training row, such as {more[0]!r}.")
-    return {split: with_classes(rows, (*known, *more)) for split, rows in splits.items()}
+def _training_tables(
+    config: DataConfig, options: ReadOptions
+) -> tuple[dict[str, Table], Mapping[str, str]]:
+    """Where the classes can come from elsewhere, the first file may have a text a line."""
+    path = Path(config.name).expanduser()
+    if (config.label_names or config.more) and _is_text_file(path) and path.is_file():
+        table = read_table(path, dataclasses.replace(options, training=False))
+        if table.lines is None:
+            return {"train": table}, {}
+    return open_dataset(config.name, options)
+
+
+def _is_text_file(path: Path) -> bool:
+    return unpacked_name(path).suffix.lower() == ".txt"
 
 
 def _report_unknown_labels(scored: Mapping[str, Examples], known: Schema) -> None:
@@ -195,20 +211,26 @@ def _with_weak_supervision(rows: Examples, table: Table, config: DataConfig) -> 
                 f"{config.label_names} cannot be used, since the rows are pairs of texts, and a "
                 "label's name is no example of a pair. Leave it out."
             )
-        rows = rows.described(describe_classes(rows, table, config.label_names))
+        first = rows.select(np.flatnonzero(rows.positions < len(table)))
+        rows = rows.described(describe_classes(first, table, config.label_names))
+        if config.label_names and not rows.schema.multi_label:
+            check_named(rows, range(len(rows.classes)))
     if not (config.use_unlabelled or config.unlabelled):
         return rows
     texts = [*rows.select(np.flatnonzero(~_annotated(rows))).texts]
     if config.unlabelled:
         path, options = Path(config.unlabelled).expanduser(), config.reading()
         plain = ReadOptions(encoding=config.encoding, training=False)  # A text a line will do.
-        own = plain if unpacked_name(path).suffix.lower() == ".txt" else options
+        own = plain if _is_text_file(path) else options
         own = dataclasses.replace(own, entity_column=None)
         other = plain_rows(without_provenance(read_table(path, own)), own)
         assert rows.schema.columns
         names = text_columns_like(other.plain, rows.schema.columns.texts, other.options)
         texts += texts_of(other.plain, names)
-    return dataclasses.replace(rows, unlabelled=texts).select(np.flatnonzero(_annotated(rows)))
+    rows = rows.select(np.flatnonzero(_annotated(rows)))
+    if config.more:  # Its rows are usually some of the unlabelled ones, which now have a label.
+        texts = list(itertools.compress(texts, ~repeats(texts, rows.texts, config.duplicates)))
+    return dataclasses.replace(rows, unlabelled=texts)
 
 
 def _only_originals(examples: Examples, split: str) -> Examples:
@@ -227,7 +249,7 @@ def _annotated(rows: Examples) -> Bool[np.ndarray, " row"]:
 
 def _labelled(examples: Examples, split: str) -> Examples:
     (hidden,) = np.nonzero(~_annotated(examples))
-    if len(hidden) == len(examples):
+    if len(hidden) and len(hidden) == len(examples):
         log.warning("The labels of all %d %s rows are hidden; none is scored.", len(hidden), split)
     elif len(hidden):
         log.warning(

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from .. import data
 from ..augment import registry
-from ..configs.learners import CONTRASTIVE, FINETUNE, LEARNERS, default_learner
+from ..configs.learners import CONTRASTIVE, FINETUNE, FROZEN, LEARNERS, default_learner
 from ..configs.overrides import override, with_settings
 from ..configs.schema import (
     FROZEN_COPIES,
@@ -29,6 +29,7 @@ from ..data.splits import read_dataset, sample_splits
 from ..errors import UserError
 from .learners.base import find_learner, rows_in_an_epoch
 from .learners.lengths import length_settings
+from .learners.suitability import check_without_labels
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ Settings = Mapping[str, object]
 """Fields of a `Config`, by their dotted keys."""
 
 _FOLDS = 5
+_FROM_NAMES: dict[str, object] = {"learner": FROZEN}
 _TAGGER_METHOD = "mention_replace"
 _MOST_COPIES = 50
 _STUDENT_MIXING = {"augment.method": "randmix", "augment.options.randmix.max_ratio": 0.5}
@@ -48,12 +50,13 @@ _STUDENT_FILLING = {
 
 def resolve(rows: data.Examples, given: Settings) -> Config:
     """The settings that are `given`, and for the others those that suit `rows`."""
-    if "model.name" not in given and is_foreign(rows.texts):
+    if "model.name" not in given and is_foreign(rows.texts or rows.unlabelled):
         log.warning(f"The text is not English, so the model is {MULTILINGUAL}.")
         given = {"model.name": MULTILINGUAL, **given}
-    given = _for_task(rows.schema, given) | dict(given)
+    given = (_for_task(rows.schema, given) if rows else _FROM_NAMES) | dict(given)
     config = _without_rows(given)
     rows = usable_rows(rows, config.data)
+    check_without_labels(config, rows)
     chosen = find_learner(config.learner).defaults(config, rows)
     chosen["validation.folds"] = _folds(config)
     if "train.epochs" in given:

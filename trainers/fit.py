@@ -21,10 +21,11 @@ from .evaluation.calibration import calibrate, cross_calibrated
 from .evaluation.cross_validation import HeldOut, cross_validate
 from .generators.budget import request_budget
 from .learners.base import Fit, Model, find_learner, pretrained_encoder
-from .learners.embedding import remembering_vectors
+from .learners.embedding import frozen_embedder, remembering_vectors
 from .learners.scope import Scope, check_other_class, find_scope
 from .learners.scope_threshold import with_threshold
 from .learners.topic import without_off_topic_rows
+from .learners.zero_shot import named_only, with_first_rows
 from .loop.hooks import Hooks
 from .loop.state import Store
 from .offline.copy import Copy
@@ -141,6 +142,10 @@ def _train(
     began, config = time.monotonic(), chain.config
     if chain.self_labelled and config.model.name not in WORD_CLASSIFIERS:
         rows = without_off_topic_rows(rows, config.model)
+        chain = check(config, rows, chain.hooks, chain.providers.seed)
+    if rows and LEARNERS[config.learner].embeds and len(named_only(rows)):
+        untuned = frozen_embedder(pretrained_encoder(config.model), config.model.max_length)
+        rows = with_first_rows(rows, untuned)
         chain = check(config, rows, chain.hooks, chain.providers.seed)
     for helper in filter(None, (chain.teacher, chain.judge)):
         _ = helper.model  # All hosts fit it together, before each makes its share of the copies.

@@ -15,7 +15,8 @@ from ..corpus import as_rows
 from ..entities import types_of
 from ..examples import HIDDEN, MULTI_LABEL, NO_CLASSES, Columns, Examples, LabelForm, Schema, Text
 from .frames import label_list
-from .label_names import as_sentence
+from .label_cells import spelling
+from .label_names import as_sentence, check_named
 from .label_sets import clean_label_sets, find_label_sets
 from .labels import UNKNOWN, clean_labels, find_classes
 from .options import ReadOptions
@@ -29,13 +30,25 @@ _ONE_KIND = "Give labels that are all strings, or all numbers."
 
 
 def labelled_rows(
-    texts: Any, labels: Any, unlabelled: Any, sample_weight: Any, options: ReadOptions
+    texts: Any,
+    labels: Any,
+    unlabelled: Any,
+    sample_weight: Any,
+    options: ReadOptions,
+    named: Collection[Any] = (),
 ) -> Examples:
-    """The classes are in the order of the labels that they stand for, as scikit-learn has them."""
-    if labels is None:
+    """The classes are in the order of the labels that they stand for, as scikit-learn has them.
+
+    Args:
+        named: Labels that are classes even if no row has them.
+    """
+    if labels is None and not named:
         raise UserError("A classifier requires y to be passed, but the target y is None.")
     rows = text_rows(texts)
-    numbers, schema = _read_labels(labels, len(rows), options)
+    if not rows and named:
+        raise UserError("There are no texts. Give some, with labels or without.")
+    labels = [None] * len(rows) if labels is None else labels
+    numbers, schema = _read_labels(labels, len(rows), options, label_list(list(named)))
     schema = dataclasses.replace(
         schema,
         texts=len(rows[0]),
@@ -49,7 +62,7 @@ def labelled_rows(
     if pool and len(pool[-1]) != len(rows[0]):
         raise UserError("Either the labelled and the unlabelled rows are both pairs, or neither.")
     examples = dataclasses.replace(examples, unlabelled=pool).select(np.flatnonzero(known))
-    return _weighted(examples, weights[known])
+    return _weighted(examples, weights[known], checked=bool(examples.sizes.all()) or not named)
 
 
 def tagged_rows(texts: Any, entities: Any, intents: Any, options: ReadOptions) -> Examples:
@@ -82,7 +95,9 @@ def true_labels(labels: Any, schema: Schema, options: ReadOptions) -> np.ndarray
     return matrix
 
 
-def _read_labels(labels: Any, rows: int, options: ReadOptions) -> tuple[np.ndarray, Schema]:
+def _read_labels(
+    labels: Any, rows: int, options: ReadOptions, named: Sequence[Any] = ()
+) -> tuple[np.ndarray, Schema]:
     """From a label for each row, a list of labels for each, or an indicator matrix."""
     matrix = _indicator_matrix(labels)
     cells = label_list(labels) if matrix is None else []
@@ -94,19 +109,35 @@ def _read_labels(labels: Any, rows: int, options: ReadOptions) -> tuple[np.ndarr
         form = LabelForm(classes, marks=(0, 1))
         return matrix, Schema(classes, task_name=MULTI_LABEL, labels=values, label_form=form)
     if not any(isinstance(cell, _LISTS) for cell in cells):
-        names, numbers = clean_labels(cells, options)
+        cells += (unseen := _unseen(named, cells, options))
+        names, numbers = clean_labels(cells, options, checked=not unseen)
+        if len(names) < 2 and unseen:
+            raise UserError(f"Training needs two classes or more, and there is only {names[0]!r}.")
         usual, order = np.unique(_usual_values(cells, numbers), return_index=True)
         classes = tuple(names[number] for number in order)
         numbers = np.where(numbers == HIDDEN, HIDDEN, np.argsort(order)[numbers])
-        return numbers, Schema(classes, labels=tuple(usual.tolist()))
-    names, matrix = clean_label_sets(cells, options)
+        return numbers[:rows], Schema(classes, labels=tuple(usual.tolist()))
     each = label_list(
         label for cell in cells for label in (cell if isinstance(cell, _LISTS) else [cell])
     )
+    each += (unseen := _unseen(named, each, options))
+    names, matrix = clean_label_sets([*cells, unseen], options)
     places = np.array(places_of(each, names, options))
     usual, order = np.unique(_usual_values(each, places), return_index=True)
     classes = tuple(names[number] for number in order)
-    return matrix[:, order], Schema(classes, task_name=MULTI_LABEL, labels=tuple(usual.tolist()))
+    schema = Schema(classes, task_name=MULTI_LABEL, labels=tuple(usual.tolist()))
+    return matrix[:rows, order], schema
+
+
+def _unseen(named: Sequence[Any], labels: Sequence[Any], options: ReadOptions) -> list[Any]:
+    """Those of the `named` labels that are none of `labels`."""
+    if not named:
+        return []
+    places = places_of([*named], [*{spelling(label) for label in labels} - {""}], options)
+    unseen = [label for label, place in zip(named, places, strict=True) if place == UNKNOWN]
+    if unseen and any(map(spelling, labels)):
+        log.warning(f"No training row has the labels {unseen}, so only their names are known.")
+    return unseen
 
 
 def _indicator_matrix(labels: Any) -> Int[np.ndarray, "row class"] | None:
@@ -151,7 +182,7 @@ def with_class_weights(rows: Examples, weights: Mapping[Any, float]) -> Examples
         raise UserError(f"class_weights names {strange[0]!r}, which is no training row's label.")
     given = dict(zip(places, read_weights(list(weights.values()), len(places)), strict=True))
     factors = np.array([given.get(place, 1) for place in range(len(rows.classes))], np.float32)
-    return _weighted(rows, rows.weights * factors[rows.labels])
+    return _weighted(rows, rows.weights * factors[rows.labels], checked=bool(rows.sizes.all()))
 
 
 def with_label_names(rows: Examples, names: Mapping[Any, str]) -> Examples:
@@ -159,9 +190,12 @@ def with_label_names(rows: Examples, names: Mapping[Any, str]) -> Examples:
     if strange := [label for label, place in zip(names, places, strict=True) if place < 0]:
         log.warning(f"No training row has the labels {strange}, so their names are not used.")
     given = dict(zip(places, names.values(), strict=True))
-    return rows.described(
-        [as_sentence(str(given.get(i, own))) for i, own in enumerate(rows.classes)]
-    )
+    # A class whose rows all have a weight of 0 is not to be learnt from its label either.
+    labels = [own if size else "" for own, size in zip(rows.classes, rows.sizes, strict=True)]
+    rows = rows.described([as_sentence(str(given.get(i, own))) for i, own in enumerate(labels)])
+    if not rows.schema.multi_label:
+        check_named(rows, [place for place in places if place >= 0])
+    return rows
 
 
 def text_rows(texts: Any) -> list[Text]:
@@ -190,9 +224,9 @@ def read_weights(weights: Any, count: int) -> Float[np.ndarray, " row"]:
     return np.full(count, found)
 
 
-def _weighted(rows: Examples, weights: Float[np.ndarray, " row"]) -> Examples:
+def _weighted(rows: Examples, weights: Float[np.ndarray, " row"], checked: bool) -> Examples:
     kept = np.flatnonzero(weights)
-    if np.count_nonzero(rows.select(kept).sizes) < 2:
+    if checked and np.count_nonzero(rows.select(kept).sizes) < 2:
         raise UserError("Training needs rows of two or more classes whose weights are above zero.")
     counted = None if np.all(weights[kept] == 1) else weights
     return dataclasses.replace(rows, sample_weight=counted).select(kept)

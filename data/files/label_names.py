@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,10 @@ import regex
 
 from ...errors import UserError
 from ..examples import HIDDEN, Examples
-from .headers import is_blank
+from .headers import is_blank, is_number
 from .label_cells import label_key, spelling
 from .labels import UNKNOWN, find_classes
-from .options import ReadOptions, folded
+from .options import LABEL_NAMES, ReadOptions, folded
 from .provenance import originals
 from .tables import Table, read_table
 
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_NAME = 5  # Words. A longer description is a sentence already.
 _NAME_COLUMNS = ("label_text", "label_name")
+_HEADS = LABEL_NAMES | {*_NAME_COLUMNS, "id", "code", "name", "names", "text", "description"}
 _CODE = re.compile(
     r"(label|class|category|cat|group|cluster|topic|type)(\W*\d+| [a-z])|[a-z]?[\d\W]*"
 )
@@ -61,37 +62,77 @@ def other_labels(path: Path, classes: Sequence[str]) -> list[str]:
     return list({label_key(name): name for name in names}.values())
 
 
+def names_cells(path: Path) -> list[str]:
+    """All that may be a label in such a file, before it is known which column holds those."""
+    table = read_table(path, ReadOptions(header=False))
+    keys = [name for name in table.columns if not name.isdigit() or len(table) == 1]
+    return [*keys, *(str(cell) for name in table.columns for cell in table.sample(name))]
+
+
+def check_named(rows: Examples, classes: Iterable[int]) -> None:
+    """Raises if one of `classes` has neither rows nor a name that says anything."""
+    sizes = rows.sizes
+    for own in classes:
+        if not (sizes[own] or rows.schema.descriptions[own]):
+            raise UserError(
+                f"The class {rows.classes[own]!r} has no rows, and its name does not say what it "
+                "is. Describe it in words among the label names, or leave it out."
+            )
+
+
 def _read_names(path: Path, classes: Sequence[str]) -> Mapping[int, Any]:
     table = _read_descriptions(path, classes)
     labels, texts = table.columns.values()
-    places = find_classes(labels, classes, table)
-    if strange := [row for row, place in enumerate(places) if place == HIDDEN]:
-        log.warning(
-            f"{table.where(strange[0])}: no training row has the label "
-            f"{labels[strange[0]]!r}. {len(strange)} such descriptions are not used."
-        )
-    pairs = zip(places, texts, strict=True)
+    pairs = zip(find_classes(labels, classes, table), texts, strict=True)
     return {place: text for place, text in pairs if place != HIDDEN and not is_blank(text)}
 
 
 def _read_descriptions(path: Path, classes: Sequence[str]) -> Table:
-    """Reads two columns, with or without a header, or one JSON object from label to text."""
+    """Reads one or two columns, with or without a header, or a JSON object from label to text.
+
+    The labels are in the column that has most of `classes`, or if there are none, the shortest.
+    """
     table = read_table(path, ReadOptions(header=False))
-    keyed = find_classes(list(table.columns), classes, table)
-    if len(table) == 1 and path.suffix.lower() == ".json" and max(keyed) != HIDDEN:
+    keyed = not classes or max(find_classes(list(table.columns), classes, table)) != HIDDEN
+    if len(table) == 1 and path.suffix.lower() == ".json" and keyed:
         columns = {"label": list(table.columns), "text": [c[0] for c in table.columns.values()]}
         table = dataclasses.replace(table, columns=columns, lines=None)
     found = {name: find_classes(cells, classes, table) for name, cells in table.columns.items()}
-    label = max(found, key=lambda name: len(set(found[name]) - {HIDDEN}))
-    others = [cells for name, cells in table.columns.items() if name != label]
-    if not others or max(found[label]) == HIDDEN:
+    lengths = {name: len(" ".join(map(str, cells))) for name, cells in table.columns.items()}
+
+    def merit(name: str) -> tuple[int, bool, int]:
+        head = table.columns[name][0] if name.isdigit() else name
+        return len(set(found[name]) - {HIDDEN}), folded(head) in LABEL_NAMES, -lengths[name]
+
+    label = max(found, key=merit)
+    if classes and max(found[label]) == HIDDEN:
         raise UserError(
             f"{path} must have a column of labels, such as {classes[0]!r}, and a column with a "
             "name or description for each."
         )
-    labels = table.columns[label]
-    texts = max(others, key=lambda cells: len(" ".join(map(str, cells))))
+    text = max(lengths.keys() - {label}, key=lambda name: (lengths[name], name), default=label)
+    labels, texts = table.columns[label], table.columns[text]
     table = dataclasses.replace(table, columns={"label": labels, "text": texts})
     # Only columns that go by their numbers can have a header among their rows.
-    has_header = label.isdigit() and found[label][0] == HIDDEN and len(str(texts[0]).split()) <= 3
-    return table.select(range(1, len(table))) if has_header else table
+    if label.isdigit() and _has_header(labels, texts, classes, table):
+        return table.select(range(1, len(table)))
+    return table
+
+
+def _has_header(
+    labels: Sequence[Any], texts: Sequence[Any], classes: Sequence[str], table: Table
+) -> bool:
+    """The first row may as well be a class that has no rows, so it has to stand out."""
+    if find_classes(labels[:1], classes, table) != [HIDDEN]:
+        return False
+    if {folded(labels[0]), folded(texts[0])} & _HEADS:
+        return True
+    numbers = [is_number(spelling(cell)) for cell in labels]
+    words = [len(str(cell).split()) for cell in texts]
+    if len(labels) < 3 or numbers[0]:
+        return False
+    if all(numbers[1:]):
+        return True
+    if differs := labels is not texts and words[0] == 1 < min(words[1:]):
+        log.warning(f"{table.source}: {labels[0]!r} is taken for a header, and not for a label.")
+    return differs

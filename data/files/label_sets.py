@@ -78,14 +78,19 @@ def with_classes(rows: Examples, classes: Sequence[str]) -> Examples:
     for name in rows.classes:
         merged.setdefault(label_key(name), name)
     places = {key: place for place, key in enumerate(merged)}
+    own = [places[label_key(name)] for name in rows.classes]
 
     def moved(matrix: np.ndarray) -> np.ndarray:
         wider = np.zeros((len(rows), len(merged)), matrix.dtype)
-        wider[:, [places[label_key(name)] for name in rows.classes]] = matrix
+        wider[:, own] = matrix
         return wider
 
-    labels, soft = moved(rows.labels), None if rows.soft is None else moved(rows.soft)
-    labels[~rows.labelled] = HIDDEN
+    if rows.schema.multi_label:
+        labels = moved(rows.labels)
+        labels[np.all(rows.labels == HIDDEN, axis=1)] = HIDDEN
+    else:
+        labels = np.array([*own, HIDDEN], np.int32)[rows.labels]
+    soft = None if rows.soft is None else moved(rows.soft)
     schema = dataclasses.replace(rows.schema, classes=tuple(merged.values()))
     return dataclasses.replace(rows, labels=labels, soft=soft, schema=schema)
 

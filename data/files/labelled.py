@@ -47,7 +47,11 @@ class Labelled(NamedTuple):
 
 
 def label_splits(
-    tables: Mapping[str, Table], options: ReadOptions, *, renames: Mapping[str, str]
+    tables: Mapping[str, Table],
+    options: ReadOptions,
+    *,
+    renames: Mapping[str, str],
+    train: Examples | None = None,
 ) -> dict[str, Examples]:
     """The rows of every split, with the task and the classes of the training split.
 
@@ -56,15 +60,14 @@ def label_splits(
     Args:
         tables: By split; "train" must be among them.
         renames: New names for labels, where a source has its own.
+        train: The training rows, if they have been read.
     """
-    marked = read_entities(tables["train"], options)
-    if marked.form:
-        train = _entity_rows(marked, renames).examples
-    else:
-        train = _training_rows(marked, renames).examples
+    if train is None:
+        marked = read_entities(tables["train"], options)
+        train = (_entity_rows if marked.form else training_rows)(marked, renames).examples
 
     def like_train(split: str) -> Examples:
-        if marked.form:
+        if train.entities is not None:
             own = read_entities(tables[split], options, expected=True)
             return _entity_rows_like(own, train.schema, renames)
         own = plain_rows(tables[split], options)
@@ -80,7 +83,7 @@ def label_table(table: Table, options: ReadOptions) -> Labelled:
         return _entity_rows(marked, {})
     texts = find_text_columns(marked.plain, marked.options)
     if marked.options.label_column or may_have_labels(marked.plain, texts):
-        return _training_rows(marked, {})
+        return training_rows(marked, {})
     return Labelled(_one_class(marked), None, marked)
 
 
@@ -102,7 +105,7 @@ def _entity_rows(marked: Marked, renames: Mapping[str, str]) -> Labelled:
         several = bool(columns.names[1:]) or any(labels_in(cell)[1:] for cell in cells)
         if not columns.yes_no and columns.names[0] in table.columns:
             options = dataclasses.replace(options, multi_label=several)
-    rows, annotations, _ = _training_rows(marked._replace(options=options), renames)
+    rows, annotations, _ = training_rows(marked._replace(options=options), renames)
     if rows.schema.multi_label and options.training:
         raise UserError(
             f"{table.source} has entities and several labels a row, but a tagger learns one intent "
@@ -157,7 +160,8 @@ def _with_entities(rows: Examples, marked: Marked, known: Sequence[str] = ()) ->
     return dataclasses.replace(rows, schema=schema, entities=[own or () for own in entities])
 
 
-def _training_rows(marked: Marked, renames: Mapping[str, str]) -> Labelled:
+def training_rows(marked: Marked, renames: Mapping[str, str], whole: bool = True) -> Labelled:
+    """Unless these rows are the `whole` source of the classes, the caller checks those."""
     table, options = marked.plain, marked.options
     if marked.form:  # A tagger has something to learn even from a single intent.
         options = dataclasses.replace(options, training=False)
@@ -166,20 +170,24 @@ def _training_rows(marked: Marked, renames: Mapping[str, str]) -> Labelled:
     used = {table.locate(name)[0] for name in (*text_columns, *columns.names)}
     if unused := [name for name in table.columns if name not in used]:
         log.info(f"{table.source}: these columns are not used: {_listing(unused)}.")
-    texts = texts_of(table, text_columns, _note(columns))
+    is_empty = not (whole or any(map(table.sample, columns.names)))
+    texts = texts_of(table, text_columns, _note(None if is_empty else columns))
     read = _read(table, columns, text_columns, options, renames)
     if read.multi_label:
         rows = rows_by_label(read.cells, table, options)
+    else:
+        rows = rows_by_class(read.cells, table, options)
+    if whole:
         check_classes(rows, table, columns.names[0], options)
+    if read.multi_label:
         log.info(f"{table.source}: a row can have several of the {len(rows)} labels.")
-        if not any(own[1:] for own in read.cells if own):
+        if rows and not any(own[1:] for own in read.cells if own):
             remedy = options.label_setting("label_separator", "TEXT")
             log.warning(f"No row has several labels. If cells join them, set {remedy}.")
     else:
-        rows = rows_by_class(read.cells, table, options)
-        check_classes(rows, table, columns.names[0], options)
         check_texts(rows, texts, table, options)
-        report_lone_rows(rows, table)
+        if whole:
+            report_lone_rows(rows, table)
     schema = Schema(
         classes=tuple(rows),
         texts=len(text_columns),

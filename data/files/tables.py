@@ -44,6 +44,7 @@ class Table:
         first_row: The number of the first row in messages. Python's lists count from 0.
         origins: In an augmented file, what tells two rows of the same text apart.
         layout: What a CoNLL or Rasa file has beside its rows.
+        places: Where each row is, if the rows are of several sources.
     """
 
     source: str
@@ -53,11 +54,14 @@ class Table:
     first_row: int = 1
     origins: Sequence[str] | None = None
     layout: conll.ConllLayout | rasa.RasaLayout | None = None
+    places: Sequence[str] | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
     def where(self, row: int) -> str:
+        if self.places:
+            return self.places[row]
         place = f"line {self.lines[row]}" if self.lines else f"row {row + self.first_row}"
         return f"{self.source}, {place}"
 

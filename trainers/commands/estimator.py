@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -59,7 +59,8 @@ class TextClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         method: An augmentation from `launch.py list`, several joined by "+", or your own. The
             default is "none", or for several labels a row "concat".
         student: A small encoder, "cnn" or "lstm". The classifier is then distilled into it.
-        label_names: A name or description for some labels, where their own says too little.
+        label_names: A name or description for some labels, where their own says too little. A
+            label in it is a class even if no row has it, and for that a list of labels will do.
         class_weights: True or "balanced" lets every class count equally. A mapping from label to
             weight multiplies the `sample_weight` of that label's rows.
         settings: Any other settings of a config, by dotted key: `{"train.steps": 100}`.
@@ -76,7 +77,7 @@ class TextClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         method: AnyMethod | None = None,
         *,
         student: str | None = None,
-        label_names: Mapping[Any, str] | None = None,
+        label_names: Mapping[Any, str] | Sequence[Any] | None = None,
         class_weights: bool | Literal["balanced"] | Mapping[Any, float] | None = False,
         seed: int = 0,
         settings: Mapping[str, object] | None = None,
@@ -86,24 +87,30 @@ class TextClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         self.student, self.seed, self.settings = student, seed, settings
 
     @request_budget()
-    def fit(self, X: Any, y: Any, unlabelled: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, unlabelled: Any = None, sample_weight: Any = None) -> Self:
         """A row whose label is None, NaN or empty counts among the `unlabelled` texts.
 
         An empty list is no such row: it says that none of several labels applies. A row counts as
-        many times as its `sample_weight` says. With 0 it is left out.
+        many times as its `sample_weight` says. With 0 it is left out. With `label_names`, `y` may
+        be left out: the model is then made from those and the texts alone, and is not scored.
         """
         if getattr(y, "shape", ())[1:] == (1,):
             y = column_or_1d(y, warn=True)
         with registry.naming(self.method or "") as method:
             given = self._given(method, has_unlabelled=unlabelled is not None)
-            return self._fit(
-                labelled_rows(X, y, unlabelled, sample_weight, read_options(given)), given
-            )
+            options, names = read_options(given), self._names()
+            return self._fit(labelled_rows(X, y, unlabelled, sample_weight, options, names), given)
+
+    def _names(self) -> Mapping[Any, str]:
+        names = self.label_names or {}
+        if isinstance(names, str):
+            raise UserError("label_names takes a list of labels, or a mapping to their names.")
+        return names if isinstance(names, Mapping) else {label: str(label) for label in names}
 
     def _fit(self, rows: Examples, given: Settings) -> Self:
-        rows = with_label_names(rows, self.label_names or {})
         if isinstance(self.class_weights, Mapping):
             rows = with_class_weights(rows, self.class_weights)
+        rows = with_label_names(rows, self._names())
         config = resolve(
             rows, student_settings(rows, given, self.student) if self.student else given
         )

@@ -43,7 +43,7 @@ class Estimator(BaseEstimator):
         workdir = Path(folder.name)
         results = train_and_score(Splits(rows, None, None), check(config, rows), workdir, Store())
         shutil.rmtree(workdir / "teacher", ignore_errors=True)
-        if config.validation.folds and not main_metric(results["dev"]):
+        if rows and config.validation.folds and not main_metric(results["dev"]):
             log.warning("There are too few rows to hold any out, so the model is not calibrated.")
         self._open(folder)
         self.results_ = json.loads(json.dumps(results | {"config": dataclasses.asdict(config)}))

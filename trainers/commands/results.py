@@ -27,6 +27,7 @@ from ..learners.saved_model import model_bytes, save_model
 from ..learners.scope import Scope, find_scope
 from ..learners.scope_threshold import with_threshold
 from ..learners.training_rows import TrainingRows
+from ..learners.zero_shot import named_only
 from ..loop.state import Store
 from ..prepare import count_copies
 from ..teachers import unseen_splits
@@ -67,14 +68,16 @@ def train_and_score(
             results["coverage"] = _coverage(SHOWN_LEVELS, scored, scope)
         if teacher:
             results |= _beside_teacher(chain, rows, model, tested or held, workdir)
-        if rows.entities is None:
+        if rows and rows.entities is None:
             checked = held if config.validation.folds > 1 else _frozen_folds(chain, rows)
             results["suspect_labels"] = suspect_labels(checked) if checked else None
             results["conflicting_labels"] = conflicting_labels(rows)
-        if chain.tokenizer and config.model.name not in WORD_CLASSIFIERS:
+        if rows and chain.tokenizer and config.model.name not in WORD_CLASSIFIERS:
             results["unknown_text"] = unknown_text(chain.tokenizer, rows)
     if training.label_names is not None:
         results["train"]["label_names"] = training.label_names
+    if len(named := named_only(rows)):
+        results["train"]["classes_without_rows"] = [rows.classes[own] for own in named]
     if rows.schema.entity_types:
         results["entity_types"] = rows.schema.entity_types
     if thresholds := model.schema.thresholds:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from ...configs.schema import MULTILINGUAL
+from ...configs.schema import MINILM, MPNET, MULTILINGUAL
 from ...data.examples import MULTI_LABEL
 from ...errors import printable
 from ..offline.diff import shortened
@@ -13,6 +13,7 @@ from .predictions import Predicted
 
 _CLASSES, _CONFUSIONS, _SUSPECTS = 5, 3, 10
 _NOTABLE = 0.1  # The share of rows with unknown tokens from which the report tells of them.
+_FAR_BEHIND, _FEWEST_LOST_ROWS = 0.05, 3  # A row or two can be chance, however few there are.
 _MAIN_METRICS = {"accuracy": "accuracy", "micro_f1": "micro F1", "entity_f1": "entity F1"}
 
 
@@ -22,11 +23,17 @@ def terminal_report(results: Mapping[str, Any]) -> str:
     parts = [_training(results)]
     if main_metric(scores := results[split]):
         parts += [describe_scores(scores, _scored_on(results, split))]
+    elif not results["train"]["rows"]:
+        parts += [
+            "This model is unscored: with no labelled rows, nothing says how often it is right, "
+            "and its confidence is not calibrated.\n"
+            "To score it, label some rows, or give --test FILE."
+        ]
     else:
         parts += ["No rows were held out, so there is no score. To get one, give --test FILE."]
     parts += [*_coverage(results), *_scope(results)]
     if "teacher" in results:
-        parts += [_beside_teacher(results)]
+        parts += [_beside_teacher(results), *_far_behind(results)]
     parts += [*_unknown_text(results), *_conflicts(results.get("conflicting_labels"))]
     return "\n\n".join([*parts, *_suspects(results.get("suspect_labels"))])
 
@@ -167,6 +174,9 @@ def _dev_chose(results: Mapping[str, Any]) -> bool:
 
 def _training(results: Mapping[str, Any]) -> str:
     train, classes = results["train"], len(results["classes"])
+    if not train["rows"]:
+        rows = train["unlabelled_rows"]
+        return f"Made from the names of {classes} classes and {rows} unlabelled rows."
     text = f"Trained on {train['rows']} labelled rows of {classes} classes"
     if results.get("task") == MULTI_LABEL:
         text = f"Trained on {train['rows']} rows, each with any number of {classes} labels"
@@ -178,8 +188,13 @@ def _training(results: Mapping[str, Any]) -> str:
         f", and {train['unlabelled_rows']} unlabelled rows." if "unlabelled_rows" in train else "."
     )
     if "label_names" in train:
-        used = len(train["label_names"])
+        used = len({*train["label_names"]} - {*train.get("classes_without_rows", ())})
         text += f" {used} of the {classes} label names agree with their rows, and were used."
+    if named := train.get("classes_without_rows"):
+        text += (
+            f"\n{len(named)} classes have only a name, so no training row scores them, and their "
+            f"texts are more often out of scope: {shortened(', '.join(named))}."
+        )
     return text
 
 
@@ -200,11 +215,13 @@ def _coverage(results: Mapping[str, Any]) -> Iterator[str]:
 def _scope(results: Mapping[str, Any]) -> Iterator[str]:
     if not (scope := results.get("scope")):
         return
-    text = "`predict` marks a text as out of scope if it is unlike the rows of every class"
+    text = "`predict` marks a text as out of scope if it is unlike those of every class"
     if scope["other"] is not None:
         text += f", or like those of {scope['other']!r}"
     if "test_rows_kept" in scope:
         yield f"{text}.\nOf the classes' own test rows, {scope['test_rows_kept']:.1%} are in scope."
+    elif not results["train"]["rows"]:
+        yield f"{text}.\nUntil rows are labelled, that is a guess too."
     else:
         yield f"{text}.\nIts threshold is meant to keep about 95% of the classes' own texts."
 
@@ -222,6 +239,25 @@ def _beside_teacher(results: Mapping[str, Any]) -> str:
         for role, own in ((role, results[role]) for role in ("teacher", "student"))
     ]
     return _table(rows, "", "model", _MAIN_METRICS[main], "size", "rows a second")
+
+
+def _far_behind(results: Mapping[str, Any]) -> Iterator[str]:
+    teacher, student = results["teacher"], results["student"]
+    if not (main := main_metric(student)) or main not in teacher:
+        return
+    gap = teacher[main] - student[main]
+    if gap < _FAR_BEHIND or round(gap * student["rows"]) < _FEWEST_LOST_ROWS:
+        return
+    choice = "train without --student"
+    if teacher["name"] == MPNET and student["name"] != MINILM:
+        choice += f", with --model {MINILM} if the teacher is too slow"
+    if own := results["config"]["generator"]["teacher"]:
+        choice = f"keep the teacher, {own}"
+    yield (
+        f"The student is {100 * gap:.0f} points behind its teacher. The better choice is to "
+        f"{choice}.\n`export --int8` then makes that model a quarter of its size, and says what "
+        "that costs."
+    )
 
 
 def _scored_on(results: Mapping[str, Any], split: str) -> str:

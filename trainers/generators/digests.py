@@ -21,11 +21,11 @@ def describe_data(splits: Mapping[str, Examples | None]) -> dict[str, str | None
     """A digest of each split. That of "train" covers all else that a learner may use."""
     digests = {
         f"{name}_digest": digest([list(rows.texts), _labels(rows), *_entities(rows)])
-        if rows
+        if rows is not None
         else None
         for name, rows in splits.items()
     }
-    if train := splits["train"]:
+    if (train := splits["train"]) is not None:
         extras = [train.schema.descriptions, list(train.unlabelled)]
         if train.sample_weight is not None:
             extras.append(train.sample_weight.tolist())

@@ -19,18 +19,22 @@ _RIVAL = 0.2  # A name that fits another class so much better than its own is mi
 
 def usable_names(rows: Examples, frozen: Embedder) -> dict[int, Text] | None:
     """A row for each description that agrees with its class's rows. None if there are none."""
-    named = {number: (text,) for number, text in enumerate(rows.schema.descriptions) if text}
+    named: dict[int, Text] = {
+        number: (text,) for number, text in enumerate(rows.schema.descriptions) if text
+    }
     if rows.schema.multi_label:  # A name is then a part of a text, as each label's evidence is.
-        named = {number: (_bare(text),) for number, (text,) in named.items()}
+        named = {number: (bare_name(text),) for number, (text,) in named.items()}
     if not named or rows.schema.texts == 2:  # A name is no example of a pair.
         return None
+    if not rows:
+        return named
     names, texts = np.split(frozen([*named.values(), *rows.texts]).vectors, [len(named)])
     judge = trusted_among_several if rows.schema.multi_label else trusted
     kept = judge(names, np.array(list(named)), texts, rows.labels)
     return dict(itertools.compress(named.items(), kept))
 
 
-def _bare(description: str) -> str:
+def bare_name(description: str) -> str:
     return re.sub(r"\AThis is (.*)\.\Z", r"\1", description)
 
 
@@ -50,11 +54,14 @@ def trusted(
     """Whether each name lies nearer to the rows of its own class than to the others.
 
     The measure is the AUC of a row's similarity to the name. The vectors must come from an encoder
-    that was not tuned on these rows.
+    that was not tuned on these rows. A name that no row can test is all that its class has, so it
+    stays.
     """
     auc = _auc(names, rows, labels[:, None] == np.arange(max(labels.max(), classes.max()) + 1))
     own = auc[np.arange(len(names)), classes]
-    return (own > _CHANCE) & (own > auc.max(axis=1) - _RIVAL) & (own.mean() > _USEFUL)
+    tested = np.isin(classes, labels) & (len(np.unique(labels)) > 1)
+    useful = not tested.any() or own[tested].mean() > _USEFUL
+    return ~tested | ((own > _CHANCE) & (own > auc.max(axis=1) - _RIVAL) & useful)
 
 
 def trusted_among_several(

@@ -34,6 +34,7 @@ from .embedding import Embedder, frozen_embedder
 from .logistic import Regression, regress
 from .self_training import WeightedVectors, self_train
 from .topic import on_topic
+from .zero_shot import head_from_names, with_names_among_rows
 
 log = logging.getLogger(__name__)
 
@@ -119,12 +120,28 @@ def defaults(config: Config, rows: data.Examples) -> dict[str, Any]:
 
 
 def fit(training: TrainingData, dev: data.Examples | None, config: Config, store: Store) -> Fit:
+    if not training.rows:
+        return _fit_names(training.rows, config)
     if store.workdir:  # A run with no workdir is one of many.
         name, rows = config.model.name, len(training.rows)
         log.info(f"{name}, frozen: a regression on {rows} rows, on {Devices()}.")
     frozen = frozen_embedder(pretrained_encoder(config.model), config.model.max_length)
     c_values = C_VALUES if dev else [_C_WITHOUT_DEV[training.rows.schema.task_name]]
     return fit_probe(training, dev, frozen, frozen, c_values)
+
+
+def _fit_names(rows: data.Examples, config: Config) -> Fit:
+    began = time.monotonic()
+    frozen = frozen_embedder(pretrained_encoder(config.model), config.model.max_length)
+    model, texts = (
+        LinearProbe(frozen, head_from_names(rows, frozen), rows.schema),
+        frozen(rows.unlabelled),
+    )
+    warn_of_cuts("unlabelled", texts.cut, frozen.max_length)
+    progress = Progress(
+        1, [{"step": 1}], {"tokens": int(texts.tokens.sum())}, time.monotonic() - began
+    )
+    return Fit(model, progress, Devices(), label_names=rows.classes)
 
 
 def weighted_rows(
@@ -169,7 +186,7 @@ def fit_probe(
     trained, held = embed(texts), embed(dev.texts) if dev else None
     warn_of_cuts("training", trained.cut, embed.max_length)
     warn_of_cuts("dev", held.cut if held else [], embed.max_length)
-    known = WeightedVectors(trained.vectors, labels, weights)
+    known = with_names_among_rows(WeightedVectors(trained.vectors, labels, weights), rows, embed)
     if rows.unlabelled:
         known = _with_unlabelled(known, training, embed, frozen)
     heads = {c: regress(*known, c, rows.schema.multi_label) for c in c_values}

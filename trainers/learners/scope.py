@@ -30,6 +30,7 @@ from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from . import base
 from .logistic import Regression, regress
 from .outliers import synthetic_outliers
+from .zero_shot import named_only, with_guessed_rows, with_rows
 
 Vectors = Float[np.ndarray, "row hidden"]
 Margins = Float[np.ndarray, " row"]
@@ -37,6 +38,7 @@ Margins = Float[np.ndarray, " row"]
 _C = 30.0
 _COSINE_WEIGHT = 8.0
 _MOST_ROWS, _FEWEST_OF_A_CLASS = 2000, 10
+_GUESSED_SHARE, _GUESSED_ROWS = 0.8, 20
 _FILE = "scope.safetensors"
 
 
@@ -99,8 +101,11 @@ def find_scope(model: object, rows: data.Examples, config: Config) -> Scope | No
     """None unless the config asks for a report, and allows a scope. It has no threshold yet."""
     if not (config.validation.report and _allows_scope(config, rows.schema)):
         return None
-    rows, other = scope_rows(rows), _other_class(config, rows.schema)
-    if not isinstance(model, Pooling) or np.all(rows.labels == other):
+    if not isinstance(model, Pooling):
+        return None
+    other = _other_class(config, rows.schema)
+    rows = scope_rows(model, rows, other)
+    if np.all(rows.labels == other):
         return None
     outliers = synthetic_outliers(rows.texts, model.tokenizer)
     vectors = np.split(vectors_of(model, [*rows.texts, *outliers]), [len(rows)])
@@ -120,9 +125,17 @@ def check_other_class(config: Config, schema: Schema) -> None:
         raise unknown("class of texts out of scope", name, schema.classes)
 
 
-def scope_rows(rows: data.Examples) -> data.Examples:
-    """Those that a scope is fitted on. More would cost time, and gain little."""
+def scope_rows(model: Pooling, rows: data.Examples, other: int | None) -> data.Examples:
+    """Those that a scope is fitted on. More would cost time, and gain little.
+
+    A class that has only a name gets the unlabelled rows that the model gives it, or else the name.
+    """
     rows = originals(rows) or rows
+    if (named := [own for own in named_only(rows) if own != other]) and rows.unlabelled:
+        logits = model.head(vectors_of(model, rows.unlabelled[:_MOST_ROWS]))
+        rows = with_guessed_rows(rows, named, logits, _GUESSED_SHARE, _GUESSED_ROWS)
+    if named := [own for own in named_only(rows) if own != other]:
+        rows = with_rows(rows, [(rows.schema.descriptions[own],) for own in named], np.array(named))
     most = max(_FEWEST_OF_A_CLASS, _MOST_ROWS // len(rows.classes))
     return rows.select(np.flatnonzero(sampling.class_ranks(rows, np.random.default_rng(0)) < most))
 

@@ -37,7 +37,8 @@ def with_threshold(
         margins = held.margins[held.rows.labels != scope.other]
     # Fine-tuning changes the vectors so much that the estimate is only a last resort.
     if len(margins) < (_MANY_ROWS if LEARNERS[config.learner].embeds else _FEW_ROWS):
-        margins = np.append(margins, _estimated_margins(scope, model, scope_rows(rows), config))
+        rows = scope_rows(model, rows, scope.other)
+        margins = np.append(margins, _estimated_margins(scope, model, rows, config))
     if len(margins) < 2:
         return None
     return dataclasses.replace(scope, threshold=threshold_of(margins))

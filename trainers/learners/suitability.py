@@ -1,6 +1,6 @@
 """Refuses a learner, or a setting of one, that cannot work on a task's rows."""
 
-from ...configs.learners import FINETUNE, LEARNERS, TAGGER, default_learner
+from ...configs.learners import FINETUNE, FROZEN, LEARNERS, TAGGER, default_learner
 from ...configs.schema import Config
 from ...data.examples import Examples
 from ...errors import UserError
@@ -10,6 +10,7 @@ _WITHOUT_ENTITIES = "--config.data.entities=false"
 
 def check_learner(config: Config, rows: Examples, *, has_teacher: bool) -> None:
     schema, name = rows.schema, config.learner
+    check_without_labels(config, rows)
     if schema.entity_types and schema.multi_label:
         raise UserError(
             "These rows have both entities and several labels each, and no learner takes both. To "
@@ -42,3 +43,19 @@ def check_learner(config: Config, rows: Examples, *, has_teacher: bool) -> None:
                 "With several labels a row, only a student learns from unlabelled rows, which its "
                 "teacher labels. Leave them out, or give --student NAME."
             )
+
+
+def check_without_labels(config: Config, rows: Examples) -> None:
+    """Raises if no row has a label, and the config needs more than the label names."""
+    if rows:
+        return
+    start = "No training row has a label, and from label names alone"
+    if rows.schema.multi_label or rows.schema.texts == 2:
+        raise UserError(f"{start} only one label for each single text can be learnt.")
+    if config.learner != FROZEN or config.augment.method != "none":
+        raise UserError(
+            f"{start} only the frozen learner can start. Leave out --learner, --method and "
+            "--student until some rows are labelled."
+        )
+    if not (rows.unlabelled and rows.schema.descriptions):
+        raise UserError(f"{start} a model needs --config.data.use_unlabelled=true.")

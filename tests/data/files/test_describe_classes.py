@@ -65,9 +65,10 @@ def test_descriptions_come_from_a_file(read, file):
     assert read(label_names=file).schema.descriptions == ("This is a complaint.", "This is praise.")
 
 
-def test_descriptions_of_other_labels_are_reported(read, caplog):
-    assert read(label_names=("names.csv", "1,praise\n7,spam\n")).schema.descriptions[0] == ""
-    assert "no training row has the label '7'" in caplog.text
+def test_a_label_that_only_has_a_description_is_a_class(read, caplog):
+    rows = read(label_names=("names.csv", "7,spam\n1,praise\n"))
+    assert rows.schema.descriptions == ("", "This is praise.", "This is spam.")
+    assert rows.sizes.tolist() == [2, 2, 0] and "have no training row: '7'" in caplog.text
     with pytest.raises(UserError, match="must have a column of labels, such as '0'"):
         read(label_names=("names.csv", "x,praise\ny,spam\n"))
 
