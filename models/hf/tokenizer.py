@@ -14,7 +14,7 @@ from jaxtyping import Bool
 
 from ...errors import UserError
 from ...words import UNSPACED
-from .hub import auto_tokenizer, model_folder
+from .hub import auto_tokenizer, model_folder, tokenizer_digest
 
 _CLITIC = regex.compile(r"(?i)n?['’]")
 
@@ -120,7 +120,6 @@ class Tokenizer:
         return frozenset(i for piece, i in self.backend.get_vocab().items() if continues(piece))
 
 
-@functools.cache
 def load_tokenizer(name: str) -> Tokenizer:
     """The tokenizer of the model `name`, a hub name or a folder.
 
@@ -128,6 +127,12 @@ def load_tokenizer(name: str) -> Tokenizer:
     >>> tokenizer.encode(["Unfunny"])[0].tokens  # doctest: +SKIP
     ['un', '##fu', '##nn', '##y']
     """
+    return _loaded(name, tokenizer_digest(name))
+
+
+@functools.cache
+def _loaded(name: str, files: str) -> Tokenizer:
+    """A digest of its `files` is part of the cache key, as a folder's model can be replaced."""
     tokenizer = _of_backend(load_backend(name))
     if not all((*tokenizer.single, *tokenizer.pair)) or tokenizer.unknown_id < 0:
         raise UserError(f"The tokenizer of {name} has other special tokens than BERT or RoBERTa.")

@@ -23,6 +23,7 @@ from ..parser import train_parser
 from ..runtime.devices import Devices
 from ..scan import train_scan
 from ..workdir import gcs, records
+from .overwrite import finish_replacing, replace_run
 from .results import train_and_score
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ def train(
     metrics: Metrics | None = None,
     metric: str | None = None,
     callback: Callback | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Runs an experiment, or resumes it, and returns what results.json in `workdir` holds.
 
@@ -54,23 +56,33 @@ def train(
             predicted class numbers, as scikit-learn's are.
         metric: The one that chooses the best model. It sets `config.validation.metric`.
         callback: Is called with each line of the log: {"step": 8, "train/loss": 0.69, ...}.
+        overwrite: If the workdir holds another classifier's run, replace that once this one has
+            finished. Your own files there stay.
     """
     hooks = Hooks.of(optimiser, metrics, callback)
     if not isinstance(config, Config):
-        if any((augmentation, optimiser, metrics, metric, callback)):
+        if any((augmentation, optimiser, metrics, metric, callback, overwrite)):
             raise UserError("Only a classifier's config takes arguments beside the workdir.")
         return _run(config, workdir, hooks)
+    if overwrite and not _can_overwrite(workdir):
+        raise UserError("--overwrite takes a local workdir and one host. Use another --workdir.")
     if metric:
         config = override(config, {"validation.metric": metric})
     if augmentation is None:
-        return _run(config, workdir, hooks)
+        return _run(config, workdir, hooks, overwrite)
     if config.augment.method != "none":
         raise UserError('A config that is given an augmentation must have the method "none".')
     with registry.naming(augment.chain(augmentation), adds=False) as name:
-        return _run(override(config, {"augment.method": name}), workdir, hooks)
+        return _run(override(config, {"augment.method": name}), workdir, hooks, overwrite)
 
 
-def _run(config: Experiment, workdir: str | Path, hooks: Hooks) -> dict[str, Any]:
+def _can_overwrite(workdir: str | Path) -> bool:
+    return hosts.count() == 1 and not gcs.address(workdir)
+
+
+def _run(
+    config: Experiment, workdir: str | Path, hooks: Hooks, overwrite: bool = False
+) -> dict[str, Any]:
     with hosts.together():
         if isinstance(config, ParserTrainingConfig):
             if hosts.count() > 1 or gcs.address(workdir):
@@ -82,11 +94,13 @@ def _run(config: Experiment, workdir: str | Path, hooks: Hooks) -> dict[str, Any
         with gcs.working_copy(workdir) as local:
             if isinstance(config, ScanConfig):
                 return train_scan(config, local)
-            return _train_classifier(config, local, hooks)
+            return _train_classifier(config, local, hooks, overwrite, _can_overwrite(workdir))
 
 
 @request_budget()
-def _train_classifier(config: Config, workdir: Path, hooks: Hooks) -> dict[str, Any]:
+def _train_classifier(
+    config: Config, workdir: Path, hooks: Hooks, overwrite: bool, replaceable: bool
+) -> dict[str, Any]:
     updates = LEARNERS[config.learner].updates
     if not updates:
         changed = (
@@ -97,7 +111,9 @@ def _train_classifier(config: Config, workdir: Path, hooks: Hooks) -> dict[str, 
         refuse_update_settings(config.learner, [f"train.{name}" for name in changed])
     if config.data.label_names:
         check_label_names(config, config.data.label_names)
-    stored = records.read_json(workdir / "run.json")
+    if replaceable:
+        finish_replacing(workdir)
+    stored = None if overwrite else records.read_json(workdir / "run.json")
     if stored and stored["format"] < records.FORMAT:
         log.info(
             f"The run in {workdir} is of an earlier release, and keeps the defaults that it began "
@@ -115,14 +131,20 @@ def _train_classifier(config: Config, workdir: Path, hooks: Hooks) -> dict[str, 
     elif config.data.duplicates == "near":
         splits = without_scored_texts(splits, config.data.duplicates)
     chain = check(config, splits.train, hooks)
-    run = describe_run(splits, chain)
-    return records.run_once(
-        workdir,
-        run,
-        lambda: train_and_score(splits, chain, workdir, DiskStore(workdir, run.record)),
-        lambda: _check_model(workdir),
-        checkpointed=updates,
-    )
+    run = describe_run(splits, chain)._replace(replaceable=replaceable)
+
+    def run_in(folder: Path) -> dict[str, Any]:
+        return records.run_once(
+            folder,
+            run,
+            lambda: train_and_score(splits, chain, folder, DiskStore(folder, run.record)),
+            lambda: _check_model(folder),
+            checkpointed=updates,
+        )
+
+    if overwrite and records.changes(workdir, run):
+        return replace_run(workdir, run, run_in)
+    return run_in(workdir)
 
 
 def _check_model(workdir: Path) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +76,14 @@ def replacing_model(folder: Path) -> Iterator[Path]:
             _move(scratch, folder)
 
 
+def remove_model(folder: Path) -> None:
+    """Deletes the model in `folder`, if it has one. The user's own files stay."""
+    if (folder / RECORD).exists():
+        _remove(folder, [*own_files(folder), RECORD])
+        if not any(folder.iterdir()):
+            folder.rmdir()
+
+
 def _move(scratch: Path, folder: Path) -> None:
     new, old = [*_names(scratch), RECORD], own_files(folder)
     for name in new:
@@ -86,7 +94,11 @@ def _move(scratch: Path, folder: Path) -> None:
             copy_permissions(folder / name, scratch / name)
     for name in new:
         (scratch / name).replace(folder / name)
-    for name in {*old, migrations.FORMAT_1_TRAINING_ROWS} - {*new}:
+    _remove(folder, {*old, migrations.FORMAT_1_TRAINING_ROWS} - {*new})
+
+
+def _remove(folder: Path, names: Iterable[str]) -> None:
+    for name in names:
         (folder / name).unlink(missing_ok=True)
         if (parent := (folder / name).parent) != folder and not any(parent.iterdir()):
             parent.rmdir()

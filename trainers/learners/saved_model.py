@@ -87,6 +87,7 @@ def model_bytes(folder: Path) -> int:
 def find_model(path: Path) -> Path:
     """The model folder of a finished run's workdir, or `path` if it is one."""
     path = path.expanduser().absolute()
+    path = records.whole_replacement(path) or path
     folder = path if (path / RECORD).exists() else path / "model"
     if not (folder / RECORD).exists():
         if (records.read_json(path / "run.json") or {}).get("kind") != "classifier":

@@ -22,6 +22,14 @@ log = logging.getLogger(__name__)
 FORMAT = 2
 """The version of a workdir's layout: run.json, results.json and the checkpoints."""
 
+REPLACEMENT = ".replacement"
+"""The folder in a workdir in which `--overwrite` trains."""
+
+_MEANINGS = {
+    "data.train_digest": " (the training rows or the label names have changed)",
+    "data.dev_digest": " (the dev rows have changed)",
+    "data.test_digest": " (the test rows have changed)",
+}
 _LIBRARIES = ("textgraft", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers")
 
 
@@ -32,11 +40,13 @@ class Run(NamedTuple):
         record: What run.json holds.
         harmless: Its dotted keys that do not affect the results.
         defaults: What to assume of a setting that was added after a workdir was begun.
+        replaceable: Whether its command takes `--overwrite`.
     """
 
     record: dict[str, Any]
     harmless: Collection[str] = ()
     defaults: Mapping[str, Any] = {}
+    replaceable: bool = False
 
     @classmethod
     def of(cls, kind: str, config: Any, harmless: Collection[str], **facts: Any) -> "Run":
@@ -137,27 +147,39 @@ def _refuse_a_run_left_behind(workdir: Path) -> None:
 
 
 def refuse_another_run(workdir: Path, run: Run) -> None:
-    """Raises if `workdir` was begun with other values for the keys of `run`.
+    if not (changed := changes(workdir, run)):
+        return
+    remedy = "Use another --workdir, or delete that one to start again."
+    if run.replaceable:
+        remedy = "To replace it, add --overwrite. To keep it, use another --workdir."
+    listed = "".join(f"  {change}\n" for change in changed[:10])
+    raise UserError(f"{workdir} holds a different run:\n{listed}{remedy}")
+
+
+def changes(workdir: Path, run: Run) -> list[str]:
+    """The keys of `run` for which `workdir` was begun with other values, if it was begun.
 
     A setting that the workdir lacks counts as its default. A detail that it lacks, such as a field
     of the model's architecture, follows from settings and digests that it has, so it is skipped.
     """
     stored = read_json(workdir / "run.json")
     if stored is None:
-        return
+        return []
     assumed, now = (flatten(json.loads(json.dumps(tree))) for tree in (run.defaults, run.record))
     before = assumed | flatten(stored)
     compared = [key for key in now if key in before or key.startswith("config.") or "." not in key]
-    changes = [
-        f"  {key}: {before.get(key)!r} there, {now[key]!r} now"
+    return [
+        f"{key}: {before.get(key)!r} there, {now[key]!r} now{_MEANINGS.get(key, '')}"
         for key in compared
         if key not in run.harmless and before.get(key) != now[key]
-    ][:10]
-    if changes:
-        raise UserError(
-            f"{workdir} holds a different run:\n" + "\n".join(changes) + "\n"
-            "Use another --workdir, or delete that one to start again."
-        )
+    ]
+
+
+def whole_replacement(workdir: Path) -> Path | None:
+    """The folder of the run that is taking this one's place, if only that one is whole."""
+    new = workdir / REPLACEMENT
+    has_begun = not (workdir / "results.json").exists()
+    return new if has_begun and (new / "results.json").exists() else None
 
 
 @hosts.on_first
