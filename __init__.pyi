@@ -7,6 +7,7 @@ from .trainers.commands.augment_data import augment_data as augment_data
 from .trainers.commands.collator import Collator as Collator
 from .trainers.commands.entity_tagger import EntityTagger as EntityTagger
 from .trainers.commands.estimator import TextClassifier as TextClassifier
+from .trainers.commands.export import export_model as export_model
 from .trainers.commands.fit_generator import fit as fit
 from .trainers.commands.train import train as train
 from .trainers.comparison.dataframes import compare as compare

@@ -7,11 +7,11 @@ import re
 import shlex
 import sys
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 from tqdm import tqdm
 
-from .errors import UserError, filtered, unknown
+from .errors import UserError, filtered, printable, unknown
 
 
 class Parser(argparse.ArgumentParser):
@@ -28,12 +28,13 @@ class Parser(argparse.ArgumentParser):
         """Adds a flag that is short for --config.KEY."""
         self.add_argument(flag, dest=f"config.{key}", metavar=metavar, **options)
 
-    def parse_args(self, args: Any = None, namespace: Any = None, nested: str = "") -> Any:
-        """For an unknown flag, the guesses include its name after the prefix `nested`."""
+    def parse_args(self, args: Any = None, namespace: Any = None, settings: bool = False) -> Any:
+        """For an unknown flag, the guesses include any of the `settings` that has its name."""
         flags, extra = self.parse_known_intermixed_args(args, namespace)
         for flag in (word.partition("=")[0] for word in extra if word.startswith("--")):
-            guesses = [nested + flag[2:]] if nested else []
-            raise unknown("flag", flag, [*self._option_string_actions, *guesses])
+            if settings and (named := _settings_named(flag)):
+                raise UserError(f"Unknown flag {flag!r}. Did you mean {named[0]!r}?")
+            raise unknown("flag", flag, self._option_string_actions)
         if extra:
             self.error(f"unrecognized arguments: {' '.join(extra)}")
         return flags
@@ -46,7 +47,7 @@ class Parser(argparse.ArgumentParser):
                 if plain in self._option_string_actions:
                     raise UserError(f"Unknown flag {flag!r}. Did you mean {plain!r}?")
                 self.add_argument(flag, dest=flag.removeprefix("--"), help=argparse.SUPPRESS)
-        flags = self.parse_args(arguments, nested="--config.")
+        flags = self.parse_args(arguments, settings=True)
         return flags, {
             name.removeprefix("config."): value
             for name, value in vars(flags).items()
@@ -58,6 +59,16 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def _settings_named(flag: str) -> list[str]:
+    """Those that end as `flag` does: --config.train.steps for --steps or --train.steps."""
+    from .configs.overrides import field_types
+    from .configs.schema import Config
+
+    name = flag.removeprefix("--").replace("-", "_")
+    keys = [key for key in field_types(Config()) if f".{key}".endswith(f".{name}")]
+    return [f"--config.{key}" for key in sorted(keys, key=len)]
 
 
 def add_files(
@@ -138,6 +149,10 @@ def add_entities(parser: Parser, prefix: str = "") -> None:
     add("--tag-names", dest=f"{prefix}tag_names", metavar="NAMES", help=names)
     off = "leave the entities out, and read only the texts and their labels"
     add("--no-entities", dest=f"{prefix}entities", action="store_const", const=False, help=off)
+
+
+def add_overwrite(parser: Parser) -> None:
+    parser.add_switch("--overwrite", "replace the workdir's run, once the new one has finished")
 
 
 def add_parser(parser: Parser) -> None:
@@ -244,3 +259,17 @@ def saying_once() -> contextlib.AbstractContextManager[None]:
 
     (handler,) = logging.getLogger("textgraft").handlers
     return filtered(handler, is_new)
+
+
+def say(message: str, file: TextIO | None = None) -> None:
+    """Every message passes here, so that no label or name in it can act on the terminal."""
+    tqdm.write(printable(message, keep="\n"), file=file or sys.stdout)
+
+
+def tune(training: bool = False, several_hosts: bool = False) -> None:
+    from .trainers.runtime import compiling, memory
+
+    compiling.announce_compiling()
+    memory.tune_process(several_hosts)
+    if training:
+        memory.keep_freed_memory()

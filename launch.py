@@ -8,26 +8,27 @@ import functools
 import io
 import logging
 import os
-import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from tqdm import tqdm
 
 # Absolute, because this file is also run as a script.
-from textgraft import cli
-from textgraft.errors import UserError, printable, unknown
+from textgraft import cli, cli_model
+from textgraft.errors import UserError, unknown
 from textgraft.progress import status_line
 from textgraft.trainers.runtime.signals import Terminated, terminating_cleanly
 
 _USAGE = """\
-%(prog)s train FILE [--test FILE] [--unlabelled FILE] [--workdir DIR] [options]
+%(prog)s train FILE [MORE ...] [--test FILE] [--unlabelled FILE] [--workdir DIR] [options]
        %(prog)s --config NAME_OR_FILE [--workdir DIR] [--config.KEY=VALUE ...]
        %(prog)s augment FILE --method NAME -n COPIES --out OUT [options]
        %(prog)s compare FILE_OR_NAME [--methods NAME,...] [--workdir DIR] [options]
        %(prog)s predict WORKDIR [FILE] [--out OUT] [options]
+       %(prog)s suggest WORKDIR FILE -n ROWS --out OUT [options]
+       %(prog)s export WORKDIR --out DIR [--int8]
        %(prog)s parse FILE --out OUT.jsonl [options]
        %(prog)s cache [--clear [PART ...]]
        %(prog)s list"""
@@ -37,6 +38,8 @@ commands:
   augment               write a file's rows, and more like them
   compare               find out whether augmentation helps on your data
   predict               label a file with a finished run's classifier
+  suggest               write the rows of a file that are most worth labelling
+  export                write a classifier as ONNX, to run without textgraft
   parse                 find the phrases of each row of a file
   cache                 show what the cache folder holds, or clear it
   list                  show the configs, methods, learners and datasets
@@ -55,6 +58,7 @@ def _experiment(arguments: list[str]) -> None:
         "--config", help="a name from `list`, or a Python file that defines `config`"
     )
     parser.add_argument("--workdir", help="a folder or gs://BUCKET/FOLDER (default: runs/NAME)")
+    cli.add_overwrite(parser)
     cli.add_cluster(parser)
     cli.add_several_labels(parser, "config.data.")
     cli.add_entities(parser, "config.data.")
@@ -68,69 +72,17 @@ def _experiment(arguments: list[str]) -> None:
 
     cluster = Cluster(**{f.name: getattr(flags, f.name) for f in dataclasses.fields(Cluster)})
     workdir = flags.workdir or str(Path("runs", Path(flags.config).stem))
-    _tune(training=True, several_hosts=bool(cluster.cluster or cluster.coordinator))
+    cli.tune(training=True, several_hosts=bool(cluster.cluster or cluster.coordinator))
     with (
         cluster.joined() as first,
         cli.saying_once(),
     ):  # Before a config's own file can compute anything.
-        results = train(configs.load(flags.config, overrides), workdir)
+        results = train(configs.load(flags.config, overrides), workdir, overwrite=flags.overwrite)
     if not first:
         return
-    _say(f"Results are in {workdir.rstrip('/')}/results.json.")
+    cli.say(f"Results are in {workdir.rstrip('/')}/results.json.")
     for line in benchmark_scores(results):
-        _say(line)
-
-
-def _train(arguments: list[str]) -> None:
-    parser = cli.Parser(
-        "train",
-        description="Trains a classifier on a labelled file, and says how good it is.",
-        epilog="Any other setting is a flag as for a config: --config.train.steps=100.",
-    )
-    add, setting = parser.add_argument, parser.add_setting
-    add("config.data.name", metavar="FILE", help="labelled rows; or a dataset's name from `list`")
-    setting("--unlabelled", "data.unlabelled", "FILE", help="more texts, with no labels")
-    setting("--test", "data.test", "FILE", help="score on these rows, and not on held-out ones")
-    setting("--label-names", "data.label_names", "FILE", help="a label and its description a row")
-    model = "the encoder (default: all-mpnet-base-v2, or for other languages a multilingual one)"
-    setting("--model", "model.name", "NAME", help=model)
-    setting("--learner", "learner", "NAME", help="contrastive (default), frozen or finetune")
-    setting("--method", "augment.method", "NAME", help="one from `list`, or FILE.py:FUNCTION")
-    student = "distil the classifier into this small encoder, or into cnn or lstm"
-    add("--student", metavar="NAME", help=student)
-    weights = "let every class count equally, however few rows it has"
-    add(
-        "--class-weights",
-        dest="config.class_weights",
-        action="store_const",
-        const=True,
-        help=weights,
-    )
-    folds = "score by N-fold cross-validation; 1 holds out a third once, and 0 nothing"
-    setting("--folds", "validation.folds", "N", help=folds)
-    other = "the label of rows that are examples of texts out of scope (default: other)"
-    setting("--other", "validation.other", "LABEL", help=other)
-    setting("--seed", "seed", "N")
-    add("--workdir", help="a folder or gs://BUCKET/FOLDER (default: runs/train_NAME)")
-    for name in ("text", "pair", "label"):
-        setting(f"--{name}-column", f"data.{name}_column", "COLUMN")
-    cli.add_several_labels(parser, "config.data.")
-    cli.add_entities(parser, "config.data.")
-    flags, overrides = parser.parse_with_overrides(arguments)
-
-    from textgraft import train
-    from textgraft.trainers.commands.terminal import terminal_report
-    from textgraft.trainers.defaults import resolve_file
-    from textgraft.trainers.fingerprint import chosen_settings
-    from textgraft.trainers.workdir import gcs
-
-    workdir = flags.workdir or str(Path("runs", f"train_{Path(overrides['data.name']).stem}"))
-    _tune(training=True)
-    with cli.saying_once():
-        begun = chosen_settings(gcs.read_run(workdir))
-        results = train(resolve_file(overrides, flags.student, begun), workdir)
-    _say(f"\n{terminal_report(results)}\n\nResults are in {workdir.rstrip('/')}/results.json.")
-    _say(f"To label a file: {cli.program()} predict {shlex.quote(workdir)} FILE --out OUT.csv")
+        cli.say(line)
 
 
 def _list(arguments: list[str]) -> None:
@@ -150,9 +102,9 @@ def _list(arguments: list[str]) -> None:
     }
     width = max(len(name) for table in tables.values() for name in table)
     for title, table in tables.items():
-        _say(title)
+        cli.say(title)
         for name, row in table.items():
-            _say(f"  {name:<{width}}  {row.description}")
+            cli.say(f"  {name:<{width}}  {row.description}")
 
 
 def _augment(arguments: list[str]) -> None:
@@ -214,9 +166,9 @@ def _augment(arguments: list[str]) -> None:
         generator=generator,
         parser=cli.parser_config(flags),
     )
-    _tune()
+    cli.tune()
     if out:
-        _say(augment_file(flags.file, out, request))
+        cli.say(augment_file(flags.file, out, request))
     else:
         tqdm.write(preview_file(flags.file, request))  # It has colours of its own.
 
@@ -288,42 +240,11 @@ def _compare(arguments: list[str]) -> None:
     request = plan.CompareOptions(given=overrides, **own)
     name = Path(overrides["data.name"]).stem
     workdir = flags.workdir or str(Path("runs", f"compare_{name}"))
-    _tune(training=True)
+    cli.tune(training=True)
     with cli.saying_once():
         results = run.compare(request, workdir, cli.program())
     if results:
-        _say(f"\n{tables.terminal(results)}\n\nThe report is {workdir.rstrip('/')}/report.html.")
-
-
-def _predict(arguments: list[str]) -> None:
-    parser = cli.Parser("predict", description="Writes a file's rows with their predicted labels.")
-    parser.add_argument("workdir", type=Path, help="a finished run, or its model folder")
-    cli.add_files(parser, piped=True)
-    cli.add_several_labels(parser)
-    cli.add_entities(parser)
-    add, either = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
-    add("--label-column", help="the true labels to score against, if their name is unusual")
-    unsure = "give no prediction for a row that is out of scope, or less sure than P, from 0 to 1"
-    either("--min-confidence", type=float, metavar="P", help=unsure)
-    precise = "choose that confidence, so that this share of held-out predictions was right"
-    either("--precision", type=float, metavar="P", help=precise)
-    add("--top-k", type=cli.count, metavar="K", help="write the K likeliest labels")
-    flags = parser.parse_args(arguments)
-    if not 0 <= (flags.min_confidence or 0) <= 1:
-        parser.error("--min-confidence must lie between 0 and 1")
-    cli.use_pipes(parser, flags)
-    out, options = cli.output(flags), cli.read_options(flags)
-
-    from textgraft.data.files.text import STANDARD_OUTPUT
-    from textgraft.trainers.commands.predict import predict_file
-    from textgraft.trainers.commands.terminal import describe_predictions
-
-    _tune()
-    done = predict_file(
-        flags.workdir, flags.file, out, options, flags.min_confidence, flags.top_k, flags.precision
-    )
-    for line in (f"Wrote {done.rows} rows to {flags.out}.", *describe_predictions(done)):
-        _say(line, sys.stderr if flags.out == STANDARD_OUTPUT else sys.stdout)
+        cli.say(f"\n{tables.terminal(results)}\n\nThe report is {workdir.rstrip('/')}/report.html.")
 
 
 def _parse(arguments: list[str]) -> None:
@@ -337,9 +258,9 @@ def _parse(arguments: list[str]) -> None:
 
     from textgraft.data.parsing.export import parse_file
 
-    _tune()
+    cli.tune()
     rows = parse_file(flags.file, out, cli.read_options(flags), cli.parser_config(flags))
-    _say(f"Wrote {rows} rows to {flags.out}.")
+    cli.say(f"Wrote {rows} rows to {flags.out}.")
 
 
 def _cache(arguments: list[str]) -> None:
@@ -350,23 +271,16 @@ def _cache(arguments: list[str]) -> None:
 
     from textgraft.trainers.runtime import cache
 
-    _say(cache.describe() if names is None else cache.clear(names))
-
-
-def _tune(training: bool = False, several_hosts: bool = False) -> None:
-    from textgraft.trainers.runtime import compiling, memory
-
-    compiling.announce_compiling()
-    memory.tune_process(several_hosts)
-    if training:
-        memory.keep_freed_memory()
+    cli.say(cache.describe() if names is None else cache.clear(names))
 
 
 _COMMANDS = {
-    "train": _train,
+    "train": cli_model.train,
     "augment": _augment,
     "compare": _compare,
-    "predict": _predict,
+    "predict": cli_model.predict,
+    "suggest": cli_model.suggest,
+    "export": cli_model.export,
     "parse": _parse,
     "cache": _cache,
     "list": _list,
@@ -385,15 +299,10 @@ def _run(arguments: list[str]) -> None:
         print(end="", flush=True)  # At the interpreter's exit, a closed pipe could not be handled.
 
 
-def _say(message: str, file: TextIO | None = None) -> None:
-    """Every message passes here, so that no label or name in it can act on the terminal."""
-    tqdm.write(printable(message, keep="\n"), file=file or sys.stdout)
-
-
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        _say(prefix + self.format(record), file=sys.stderr)
+        cli.say(prefix + self.format(record), file=sys.stderr)
 
 
 def _reader_has_left() -> bool:
@@ -425,10 +334,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         return 141
     except (UserError, PermissionError) as error:
-        _say(f"Error: {error}", file=sys.stderr)
+        cli.say(f"Error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as interrupt:
-        _say("Interrupted. The same command goes on from what was saved.", file=sys.stderr)
+        cli.say("Interrupted. The same command goes on from what was saved.", file=sys.stderr)
         return 143 if isinstance(interrupt, Terminated) else 130
     return 0
 

@@ -80,7 +80,7 @@ def _label_file(
 ) -> Predicted:
     schema = saved.model.schema
     marked = plain_rows(without_provenance(table), read_options)
-    names = _text_columns(marked.plain, schema, marked.options)
+    names = text_columns(marked.plain, schema, marked.options)
     texts = texts_of(marked.plain, names)
     added = AddedColumns(table, schema, top_k, scoped=saved.scope is not None)
     truth = true_labels(marked.plain, names, schema, marked.options)
@@ -126,7 +126,7 @@ def _label_file(
     )
 
 
-def _text_columns(table: Table, schema: Schema, options: ReadOptions) -> tuple[str, ...]:
+def text_columns(table: Table, schema: Schema, options: ReadOptions) -> tuple[str, ...]:
     """Those that the user names, or else the model's own, or else those that are detected."""
     if not options.text_column and _has_the_models_columns(table, schema):
         assert schema.columns

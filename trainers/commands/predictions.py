@@ -78,6 +78,12 @@ class Answers(NamedTuple):
             logits, scores, inside = model.logits(texts), None, np.ones(len(texts), bool)
         return cls(logits, task.probabilities(logits), task.decide(logits), scores, inside)
 
+    def select(self, rows: np.ndarray) -> "Answers":
+        scores = None if self.scope_scores is None else self.scope_scores[rows]
+        return Answers(
+            self.logits[rows], self.shares[rows], self.guesses[rows], scores, self.in_scope[rows]
+        )
+
     def scope_of(self, row: int) -> tuple[float, bool] | None:
         return None if self.scope_scores is None else (self.scope_scores[row], self.in_scope[row])
 
