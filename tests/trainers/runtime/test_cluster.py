@@ -20,7 +20,7 @@ def joins(monkeypatch):
     """The arguments of each call to `jax.distributed.initialize`. Nothing is trained."""
     calls = []
     monkeypatch.setattr(jax.distributed, "initialize", lambda **given: calls.append(given))
-    monkeypatch.setattr(textgraft, "train", lambda *_: {})
+    monkeypatch.setattr(textgraft, "train", lambda *_, overwrite: {})
     monkeypatch.setattr(launch.cli, "tune", lambda training, several_hosts: None)
     monkeypatch.setattr(lost_host, "_terminate_handler", lambda: None)
     for name in SLURM:
