@@ -6,6 +6,7 @@ stand alone ("did", "n't"), and so does each character of a script that has no s
 """
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 import regex
@@ -140,8 +141,8 @@ def ends_sentence(word: str) -> bool:
 
 
 def split_on_spaces(text: str) -> list[Offsets]:
-    """The words of text that is already tokenised."""
-    return [match.span() for match in regex.finditer(r"\S+", text)]
+    """The words of text that is already tokenised, as `str.split` finds them."""
+    return [match.span() for match in re.finditer(r"\S+", text)]
 
 
 def split_sentences(text: str, words: list[Offsets]) -> list[range]:

@@ -14,9 +14,9 @@ from ..augment.kernels import room
 from ..augment.options import UNDIGESTED
 from ..models.hf.tokenizer import Encoding, Tokenizer
 from ..words import Offsets
-from .entities import Entities
+from .entities import Entities, tags_of
 from .parsing.parse import Parse
-from .tagging import edges_of, split_at, word_tags
+from .tagging import edges_of, split_at
 from .vocabulary import WordTokenizer
 
 _FIRST, _LATER = Role.FIRST_PIECE.value, Role.LATER_PIECE.value
@@ -90,7 +90,7 @@ class Aligner:
             kept, first = bisect.bisect_right(edges, limits[segment]) - 1, first_words[-1]
             if entities:
                 every = _extents(encodings[segment], parses[segment], edges, parsed)
-                tags = _whole_mentions(word_tags(entities, every, self.entity_types), kept)
+                tags = _whole_mentions(tags_of(entities, every, self.entity_types), kept)
                 kept = len(tags)
             own = _extents(encodings[segment], parses[segment], edges, parsed[: kept + 1])
             ids, fixed = encodings[segment].ids, self._protected(texts[segment], own)

@@ -1,6 +1,6 @@
 """Entities: typed spans of a text's characters, and the IOB2 tags that stand for them."""
 
-import re
+import bisect
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -22,11 +22,6 @@ Entities = tuple[Entity, ...]
 """Those of one text, in order. None overlaps another, or begins or ends with a space."""
 
 
-def token_offsets(text: str) -> list[tuple[int, int]]:
-    """The tokens of a row that came as tokens, which are whatever lies between its spaces."""
-    return [match.span() for match in re.finditer(r"\S+", text)]
-
-
 def types_of(rows: Iterable[Entities | None]) -> list[str]:
     return sorted({entity.type for entities in rows for entity in entities or ()})
 
@@ -37,12 +32,18 @@ def tag_names(types: Sequence[str]) -> list[str]:
 
 
 def tags_of(entities: Iterable[Entity], words: Offsets, types: Sequence[str]) -> list[int]:
-    """The tag number of each word. A word that an entity covers in part counts as inside it."""
+    """The tag number of each word.
+
+    A word that an entity covers in part counts as inside it. Entities that share a word are tagged
+    as one, of the first's type.
+    """
     tags = [OUTSIDE] * len(words)
     for start, end, name in entities:
-        inside = [place for place, word in enumerate(words) if word[0] < end and start < word[1]]
-        for place in inside:
-            tags[place] = 2 * types.index(name) + (1 if place == inside[0] else 2)
+        first = bisect.bisect_right(words, start, key=lambda word: word[1])
+        last = bisect.bisect_left(words, end, key=lambda word: word[0])
+        if first < last:
+            tags[first] = tags[first] or 2 * types.index(name) + 1
+            tags[first + 1 : last] = [tags[first] + tags[first] % 2] * (last - first - 1)
     return tags
 
 

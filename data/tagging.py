@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import UserError
 from ..words import Offsets
-from .entities import OUTSIDE, Entities, Entity, types_of
+from .entities import Entities, Entity, types_of
 from .examples import Text
 from .parsing.parse import Parse, Span
 
@@ -82,18 +82,6 @@ def split_at(text: str, parse: Parse, edges: Sequence[int]) -> Parse:
     firsts.append(len(words))
     spans = [Span(firsts[start], firsts[end], name) for start, end, name in parse.spans]
     return Parse(words, spans, parse.problem)
-
-
-def word_tags(entities: Entities, words: Sequence[Offsets], types: Sequence[str]) -> list[int]:
-    """Each word's tag number. Entities that share a word are tagged as one, of the first's type."""
-    tags = [OUTSIDE] * len(words)
-    for start, end, name in entities:
-        first = bisect.bisect_right(words, start, key=lambda word: word[1])
-        last = bisect.bisect_left(words, end, key=lambda word: word[0])
-        if first < last:
-            tags[first] = tags[first] or 2 * types.index(name) + 1
-            tags[first + 1 : last] = [tags[first] + tags[first] % 2] * (last - first - 1)
-    return tags
 
 
 def shifted(entities: Iterable[Entity], by: int) -> Entities:

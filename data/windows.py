@@ -12,8 +12,8 @@ from jaxtyping import Int
 
 from ..augment.batch import Batch
 from ..models.hf.tokenizer import Encoding, Tokenizer
-from ..words import UNSPACED, ends_sentence
-from .entities import Entities, token_offsets
+from ..words import UNSPACED, ends_sentence, split_on_spaces
+from .entities import Entities
 from .examples import Examples
 from .tagging import within
 
@@ -56,7 +56,7 @@ class Words(NamedTuple):
 
     def tokens(self, text: str) -> Int[np.ndarray, "word 2"]:
         """The offsets of the run of characters between spaces in which each word starts."""
-        runs = np.array(token_offsets(text), int).reshape(-1, 2)
+        runs = np.array(split_on_spaces(text), int).reshape(-1, 2)
         return runs[np.searchsorted(runs[:, 0], self.offsets[:, 0], side="right") - 1]
 
 

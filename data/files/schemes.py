@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...words import split_words
-from ..entities import Entities, Entity, Offsets, token_offsets
+from ...words import split_on_spaces, split_words
+from ..entities import Entities, Entity, Offsets
 
 _TAG = re.compile(r"([BIMESLU])[-_](\S.*)")
 _UNTYPED = "entity"  # The type of the tags B and I.
@@ -90,6 +90,6 @@ def words_to_tag(text: str, entities: Entities, tokenised: bool) -> list[tuple[i
     edges = sorted({edge for start, end, _ in entities for edge in (start, end)})
     return [
         piece
-        for start, end in (token_offsets(text) if tokenised else split_words(text))
+        for start, end in (split_on_spaces(text) if tokenised else split_words(text))
         for piece in itertools.pairwise([start, *(at for at in edges if start < at < end), end])
     ]

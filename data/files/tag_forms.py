@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...errors import UserError
-from ..entities import Entities, Offsets, token_offsets
+from ...words import split_on_spaces
+from ..entities import Entities, Offsets
 from .columns import read_text
 from .forms import Record
 from .label_cells import as_collection
@@ -38,7 +39,7 @@ def read_tokens(table: Table, name: str) -> tuple[list[str], list[Offsets]]:
     """Each row's text and the offsets of its tokens. A list of tokens is joined by spaces."""
     if not holds_lists(table, name):
         texts = [read_text(cell, table, name, row) for row, cell in enumerate(table.cells(name))]
-        return texts, [token_offsets(text) for text in texts]
+        return texts, [split_on_spaces(text) for text in texts]
     texts, offsets = [], list[Offsets]()
     for row, cell in enumerate(map(as_collection, table.cells(name))):
         if isinstance(cell, str):

@@ -9,13 +9,14 @@ from sklearn.utils import Tags
 
 from ...augment import registry
 from ...augment.registry import AnyMethod
-from ...data.entities import Entity, token_offsets
+from ...data.entities import Entity
 from ...data.examples import NO_CLASSES
 from ...data.files.arrays import tagged_rows
 from ...data.files.schemes import spell_tags
 from ...data.files.to_tag import read_listed
 from ...errors import UserError
 from ...models.tasks import Task
+from ...words import split_on_spaces
 from ..defaults import resolve, usable_rows
 from ..learners.saved_model import SavedModel
 from .estimator_base import Estimator, read_options
@@ -69,7 +70,7 @@ class EntityTagger(Estimator):
         if not tokenised:
             return [list(row.entities) for row in found]
         pairs = zip(texts, found, strict=True)
-        return [spell_tags(row.entities, token_offsets(text)) for (text,), row in pairs]
+        return [spell_tags(row.entities, split_on_spaces(text)) for (text,), row in pairs]
 
     def annotate(self, X: Any) -> list[dict[str, Any]]:
         """For each row its "entities" with their confidences, and its "intent" if it learnt any."""

@@ -8,9 +8,10 @@ import pytest
 
 import textgraft
 from textgraft import EntityTagger, TextClassifier, UserError, launch
-from textgraft.data.entities import Entity, tag_names, tags_of, token_offsets
+from textgraft.data.entities import Entity, tag_names, tags_of
 from textgraft.data.entity_task import Tagged, Tagging, WordLogits, one_a_row
 from textgraft.trainers.defaults import resolve_file
+from textgraft.words import split_on_spaces
 
 MENTIONS = {"part": ["film", "plot cast"], "view": ["good", "bad", "very"]}
 SETTINGS = {
@@ -38,7 +39,7 @@ def made_rows(count, seed=0):
 def write_conll(path, rows):
     sentences = []
     for text, entities, intent in zip(*rows, strict=True):
-        tags = tags_of(entities, token_offsets(text), list(MENTIONS))
+        tags = tags_of(entities, split_on_spaces(text), list(MENTIONS))
         lines = map("{}\t{}".format, text.split(), (tag_names(list(MENTIONS))[t] for t in tags))
         sentences.append("\n".join([f"# intent = {intent}", *lines]))
     path.write_text("\n\n".join(sentences) + "\n")
@@ -127,7 +128,7 @@ def test_a_classifier_learns_the_intents_alone(files, toy_model, tmp_path, caplo
 
 
 def random_logits(texts, rng):
-    words = [np.array(token_offsets(text)) for text in texts]
+    words = [np.array(split_on_spaces(text)) for text in texts]
     return one_a_row(WordLogits(w, w, rng.normal(size=(len(w), 5)), np.zeros(1)) for w in words)
 
 
@@ -149,7 +150,7 @@ def test_the_scores_are_seqevals_strict_ones():
 
     def spelt(rows):
         tags = (
-            tags_of(r.entities, token_offsets(t), types) for r, t in zip(rows, texts, strict=True)
+            tags_of(r.entities, split_on_spaces(t), types) for r, t in zip(rows, texts, strict=True)
         )
         return [[tag_names(types)[tag] for tag in own] for own in tags]
 
