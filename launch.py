@@ -185,7 +185,7 @@ def _compare(arguments: list[str]) -> None:
     methods = "names from `list`, FILE.py:FUNCTION, chains, or LEARNER+NAME, each perhaps with "
     methods += "options, as in 'treemix(max_ratio=0.1|0.3)' (default: treemix+relabel,typo, "
     methods += "for several labels a row concat, or for entities mention_replace,"
-    methods += "mention_replace+mention_fill)"
+    methods += "mention_blend)"
     add("--methods", help=methods)
     add("--against", metavar="NAME", help="also test every arm against this one")
     add("--shard", metavar="I/N", help="run only this share of the cells, counted from 0")

@@ -31,6 +31,7 @@ class Need(NamedTuple):
         "chat",
         "mentions",
         "neighbours",
+        "blend",
     ]
     label: "Conditioning | None" = None
 
@@ -39,7 +40,7 @@ class Need(NamedTuple):
         return self.kind == "recurrent" or self.label is not None
 
 
-TEACHER, CHAT, POOL = Need("teacher"), Need("chat"), Need("mentions")
+TEACHER, CHAT, POOL, BLEND = Need("teacher"), Need("chat"), Need("mentions"), Need("blend")
 
 
 class Kind(enum.Enum):
@@ -99,6 +100,11 @@ class Method:
         if self.need is not None and self.need.label is not None:
             return True
         return getattr(self.function, "reads_label", False)
+
+    @property
+    def has_pool(self) -> bool:
+        """Whether it draws on the mentions of all rows."""
+        return self.need in (POOL, BLEND)
 
     @property
     def is_own(self) -> bool:
@@ -274,6 +280,14 @@ METHODS = {
         "mention_fill",
         "replaces words of mentions by neighbours in the word table",
         Need("neighbours"),
+    ),
+    "mention_blend": Method(
+        Kind.EDIT,
+        Labels.KEPT,
+        Marks.EDITED,
+        "methods.mentions.mention_blend",
+        "mention_replace, then mention_fill at a rate that the rows choose for each type",
+        BLEND,
     ),
     "mention_mlm": Method(
         Kind.EDIT,

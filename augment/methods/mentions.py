@@ -1,17 +1,18 @@
 """Methods for the mentions of entities: mention replacement (Dai and Adel 2020), and new words."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.tree_util import Partial
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from ...errors import UserError
 from ...models import ConditionalLM, MaskedLM
 from ...models.encoders.conditional import TypeConditionalLM
 from ..base import NO_TAG, Augmentation, per_row, row_keys, uniforms
 from ..batch import Batch, Role, select
+from ..combinators import chain
 from ..kernels import replace_words
 from ..lm_inference import Sampling, predict
 from ..neighbours import MOST_NEIGHBOURS, Neighbours, plain_words
@@ -124,6 +125,29 @@ def mention_fill(
     return Augmentation(
         apply, "mention_fill", keeps_spans=True, lengthens=False, tokenizer=source.tokenizer
     )
+
+
+class Blend(NamedTuple):
+    """What `mention_blend` learns from the rows. The rates are those of `fill_rates`."""
+
+    pool: MentionPool
+    neighbours: Neighbours
+    fill_rates: Float[ArrayLike, " type"]
+
+
+def mention_blend(
+    blend: Blend, *, rate: float = 0.7, fill: float = 0.7, values: str | None = None
+) -> Augmentation:
+    """`mention_replace`, and then `mention_fill` for the types whose context tells them.
+
+    Args:
+        rate: The chance that a mention is replaced.
+        fill: The chance that a word is replaced, in a type all of whose words are new.
+        values: As for `mention_replace`.
+    """
+    check_rate("mention_blend", fill)
+    rates = number(fill) * jnp.asarray(blend.fill_rates)
+    return chain(mention_replace(blend.pool, rate=rate), mention_fill(blend.neighbours, rate=rates))
 
 
 def _fill_by_neighbours(

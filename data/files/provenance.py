@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
-from ...augment.table import METHODS, POOL
+from ...augment.table import METHODS
 from ...errors import UserError
 from ..duplicates import likely_sources
 from ..examples import NO_ROW, Examples, Origins
@@ -116,7 +116,7 @@ def made_by_a_fitted_model(origins: Origins) -> Bool[np.ndarray, " row"]:
     """
     fitted = {*_FITTED_STEPS}
     for name, method in METHODS.items():
-        if method.relabels or method.need == POOL or (method.need and method.need.fitted):
+        if method.relabels or method.has_pool or (method.need and method.need.fitted):
             fitted.add(name)
     chains = [chain for chain in np.unique(origins.methods) if fitted & {*chain.split("+")}]
     return np.isin(origins.methods, chains)

@@ -5,7 +5,6 @@ from typing import Any
 
 from ... import augment
 from ...augment import MentionPool
-from ...augment.table import POOL
 from ...data import Corpus
 from ...data.entities import Entities
 from ...data.examples import NO_CLASSES, Text
@@ -15,12 +14,12 @@ from ..offline.edit import pool_in
 
 
 def pool_of_step(chain: Chain) -> MentionPool | None:
-    """The mentions that a training step draws from, if any. No model is loaded to find them."""
+    """The mentions that a training step draws from, if any. No network is loaded for them."""
     if chain.providers.rows.entities is None or chain.tokenizer is None:
         return None
     parts = []
     for call in chain.online:
-        texts = chain.providers.rows.texts if call.method.need == POOL else None
+        texts = chain.providers.rows.texts if call.method.has_pool else None
         parts += chain.providers.parts([call], chain.tokenizer, texts)
     return pool_in(augment.chain(*(part.augmentation for part in parts)))
 

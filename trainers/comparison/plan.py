@@ -40,7 +40,7 @@ _FEW_ROWS = 1000  # Below this, a fifth is held out for dev and not a tenth.
 _PAPER_SCHEDULE = TrainConfig(batch_size=8, epochs=8, learning_rate=4e-5, warmup_steps=100)
 """The schedule of Kumar et al. 2020 and Wu et al. 2022. On few rows it ends inside its warm-up."""
 
-_MENTION_METHODS = ("mention_replace", "mention_replace+mention_fill")
+_MENTION_METHODS = ("mention_replace", "mention_blend")
 _OF_ANY_ENCODER = ("model.max_length", "model.pooling", "model.add_prompt")
 _REFUSED = {
     "augment.method": "Use --methods.",

@@ -8,9 +8,11 @@ import numpy as np
 
 from ... import data
 from ...augment import MentionPool, Neighbours, registry
-from ...augment.table import POOL, Need
+from ...augment.methods.mentions import Blend
+from ...augment.table import Need
 from ...configs.schema import AugmentConfig
 from ...data.examples import Text
+from ...data.fill_rates import fill_rates
 from ...data.mentions import mentions_in, pool_of, read_values
 from ...data.parsing.language import refuse_if_unsuited
 from ...models.encoders.load import Pretrained
@@ -26,7 +28,7 @@ class PoolProvider(Provider):
         super().__init__(need)
         self.rows, self.types = rows, rows.schema.entity_types
         calls = registry.calls(config.method, config.options)
-        files = [call.options["values"] for call in calls if call.method.need == POOL]
+        files = [call.options["values"] for call in calls if call.method.has_pool]
         self.values = set().union(*(read_values(file, self.types) for file in files if file))
         self.identity["values"] = digest(sorted(self.values))
 
@@ -70,3 +72,16 @@ class NeighbourProvider(PoolProvider):
 
     def abstract(self, tokenizer: data.Tokenizer) -> Any:
         return Neighbours(np.full(1, -1), np.full((1, 1), -1), self.tokenizer)
+
+
+class BlendProvider(NeighbourProvider):
+    """The pool and its neighbours, and how often the words of each type are to be replaced."""
+
+    def load(self, tokenizer: data.Tokenizer, texts: Sequence[Text]) -> Blend:
+        assert self.rows.entities is not None
+        rates = fill_rates(self.rows.texts, self.rows.entities, self.types)
+        return Blend(pool_of(self.mentions, self.tokenizer, self.types), self.neighbours, rates)
+
+    def abstract(self, tokenizer: data.Tokenizer) -> Blend:
+        pool, rates = pool_of([], self.tokenizer, self.types), np.zeros(len(self.types), np.float32)
+        return Blend(pool, super().abstract(tokenizer), rates)

@@ -8,7 +8,7 @@ from ...augment import registry
 from ...augment.generative.base import GenerativeMethod
 from ...augment.registry import MethodCall, Part
 from ...augment.rules import Marks, needs_entities
-from ...augment.table import CHAT, POOL, TEACHER, Need
+from ...augment.table import BLEND, CHAT, POOL, TEACHER, Need
 from ...configs.schema import BERT_BASE, Config, GeneratorConfig
 from ...data.examples import Text
 from ...errors import UserError
@@ -19,13 +19,14 @@ from .endpoint import Endpoint
 from .label_tokens import EndpointCompleter
 from .lstm import LstmProvider
 from .masked_lm import MaskedLMProvider, default_masked_lm
-from .mentions import NeighbourProvider, PoolProvider
+from .mentions import BlendProvider, NeighbourProvider, PoolProvider
 from .provider import Provider, SynonymProvider
 from .seq2seq import Seq2SeqProvider
 
 _PRETRAINED: dict[str, tuple[Sequence[str], str | None]] = {
     "masked": (list(FAMILIES), None),
     "neighbours": (list(FAMILIES), None),
+    "blend": (list(FAMILIES), None),
     "causal": (["gpt2"], "openai-community/gpt2"),
     "denoising": (["bart"], "facebook/bart-base"),
     "translating": (["t5", "marian"], "google/flan-t5-base"),
@@ -113,9 +114,10 @@ class Providers:
         if need.kind not in _PRETRAINED:
             return Provider(need)
         name = generator.name if _suits(generator.name, [need]) else _PRETRAINED[need.kind][1]
-        if need.kind == "neighbours":
+        if need.kind in ("neighbours", "blend"):
             encoder = BERT_BASE if config.model.name in WORD_CLASSIFIERS else config.model.name
-            return NeighbourProvider(need, config.augment, rows, name or encoder)
+            kind = BlendProvider if need == BLEND else NeighbourProvider
+            return kind(need, config.augment, rows, name or encoder)
         name = name or default_masked_lm(config.model.name, rows)
         if need.kind == "masked":
             return MaskedLMProvider(need, name, config, rows, seed)

@@ -11,6 +11,7 @@ import toys
 from transforms import augmented
 
 from textgraft import UserError, augment, data
+from textgraft.augment.methods.mentions import Blend, mention_blend
 from textgraft.data.mentions import read_values
 from textgraft.models.encoders.conditional import TypeConditionalLM
 
@@ -108,6 +109,18 @@ def test_new_words_keep_the_tags(toy_model, corpus, table, source):
                     assert after.ids[0] in given.nearest[given.ids == before.ids[0]][0, :3]
     for row, made in enumerate(data.render_entities(corpus, result)):
         assert frame(*made) == frame(corpus.texts[row][0], corpus.rows[row].entities)
+
+
+def test_a_blend_brings_new_words_only_to_the_types_that_have_a_rate(corpus, table):
+    pool = data.mention_pool(corpus)
+    blend = Blend(pool, data.word_neighbours(corpus, table, pool), np.array([0.0, 1.0]))
+    batch = jax.jit(mention_blend(blend, fill=1))(jax.random.key(0), corpus.batch(range(32)))
+    found = collections.defaultdict(set)
+    for text, entities in data.render_entities(corpus, batch, pool):
+        for start, end, name in entities:
+            found[name].add(text[start:end])
+    assert found["city"] == set(marked.MENTIONS["city"])
+    assert found["song"] - set(marked.MENTIONS["song"])
 
 
 def test_mistakes_are_named(corpus, table):

@@ -57,6 +57,7 @@ def test_only_originals_are_held_out_and_their_copies_are_dropped(tmp_path, capl
         "mlm+judge",
         "mlm+keywords",
         "mention_replace+mention_fill",
+        "mention_blend",
         "mention_cbert",
     ],
 )

@@ -74,7 +74,7 @@ def test_the_rows_scores_are_the_jackknifes_around_the_tasks_own():
 
 def test_the_default_arms_are_the_taggers_at_equal_updates(plan):
     made = plan()
-    methods = ["none", "duplicate", "mention_replace", "mention_replace+mention_fill"]
+    methods = ["none", "duplicate", "mention_replace", "mention_blend"]
     configs = [made.config(arm) for arm in made.arms]
     assert [config.augment.method for config in configs] == methods
     assert {config.learner for config in configs} == {"tagger"}
@@ -152,7 +152,7 @@ def test_the_command_reports_on_entities_and_intents(tmp_path, toy_model, capsys
     assert "1 of the rows are not annotated" in " ".join(results["verdict"])
     assert "intent accuracy" in said and "<b>" not in page and html.escape("<b>view") in page
     assert not re.search("typos|fidelity|frozen|sentence encoder", said + page)
-    assert ">+mention_fill</text>" in page
+    assert "mention_blend</text>" in page
     edits = results["methods"]["tagger+mention_replace"]["edits"]
     found = [pair for edit in edits for pair in re.findall(r"\[(.+?)]\((.+?)\)", *edit["after"])]
     assert len(found) == 12 and all(mention in MENTIONS[name] for mention, name in found)

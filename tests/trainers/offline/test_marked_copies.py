@@ -50,8 +50,9 @@ def test_a_later_stage_draws_from_the_rows_and_a_file(tmp_path):
 
 
 @pytest.mark.slow
-def test_mention_methods_chain_on_the_classifiers_own_table(toy_model):
-    made = pipeline("mention_replace+mention_fill", model=toy_model)
+@pytest.mark.parametrize("method", ["mention_replace+mention_fill", "mention_blend"])
+def test_mention_methods_chain_on_the_classifiers_own_table(toy_model, method):
+    made = pipeline(method, model=toy_model)
     copies = list(made(np.arange(32), np.zeros(32, int)))
     assert sum(not copy.problem for copy in copies) > 10
     for copy in copies:
