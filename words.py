@@ -33,7 +33,7 @@ _ABBREVIATIONS = (
     "mr|mrs|ms|dr|prof|st|mt|jr|sr|gen|gov|sen|rep|rev|lt|col|sgt|capt|vs|etc|inc|corp|ltd|co|"
     "dept|ave|blvd|approx|jan|feb|aug|sept|oct|nov|dec"
 )
-_WORD = regex.compile(
+WORD = regex.compile(
     rf"""
       [a-zA-Z]++(?!\S)                              # most words, spared the tests below
     | (?:https?://|www\.)[^\s<>"]*[\w/]             # a web address
@@ -106,7 +106,7 @@ def split_words(text: str) -> list[Offsets]:
 
 def split_treebank(text: str) -> list[Offsets]:
     """Where each token starts and ends. A compound, number, address or emoji is one."""
-    return [match.span() for match in _WORD.finditer(text)]
+    return [match.span() for match in WORD.finditer(text)]
 
 
 def word_edges(text: str, tokens: Sequence[Offsets]) -> Sequence[int]:

@@ -3,8 +3,8 @@
 from ..data import DataConfig
 from .learners import CONTRASTIVE, FROZEN, TAGGER
 from .schema import (
+    E5,
     FROZEN_COPIES,
-    MINILM,
     MPNET,
     AugmentConfig,
     Config,
@@ -30,10 +30,10 @@ CONFIGS = {
         train=TrainConfig(min_steps=20, learning_rate=3e-4),
     ),
     "tagger": Config(
-        description="marks entities, with mention_replace; give it a file by --config.data.name",
+        description="marks entities, with mention_blend; give it a file by --config.data.name",
         learner=TAGGER,
-        model=ModelConfig(name=MINILM),
-        augment=AugmentConfig(method="mention_replace"),
-        train=TrainConfig(batch_size=8, min_steps=250, learning_rate=2e-4),
+        model=ModelConfig(name=E5, depth=8, tuned_layers=4),
+        augment=AugmentConfig(method="mention_blend"),
+        train=TrainConfig(batch_size=8, epochs=6, min_steps=150, learning_rate=3e-4),
     ),
 }

@@ -15,6 +15,7 @@ from ..errors import UserError, unknown
 from .learners import FINETUNE, LEARNERS
 
 BERT_BASE = "google-bert/bert-base-uncased"
+E5 = "intfloat/e5-small-v2"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -60,6 +61,7 @@ class ModelConfig:
         keep_head: `name` is a classifier of the same labels, and its output layer is kept.
         pooling: How a sentence encoder makes a row's vector: by its "own" sentence-transformers
             modules, or as the "mean" of its last states.
+        depth: How many of the encoder's lower layers a tagger keeps, if not all.
         tuned_layers: How many of the upper layers learn, for any learner but fine-tuning.
         add_prompt: Give a sentence encoder the prompt that it needs but does not declare in its
             files, as E5 needs "query: ".
@@ -72,12 +74,13 @@ class ModelConfig:
     dtype: Literal["float32", "bfloat16"] | None = None
     keep_head: bool = False
     pooling: Literal["own", "mean"] = "own"
+    depth: int | None = None
     tuned_layers: int = 6
     add_prompt: bool = True
 
     def __post_init__(self) -> None:
         _check("at least 8", self, "model.", "max_length")
-        _check("at least 1", self, "model.", "tuned_layers")
+        _check("at least 1", self, "model.", "depth", "tuned_layers")
         _check("from 0 to below 1", self, "model.", "dropout")
         if self.name not in ("cnn", "lstm") and self.tokenizer:
             raise UserError(f"config.model.tokenizer is for cnn and lstm; {self.name} has its own.")

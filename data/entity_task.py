@@ -25,12 +25,14 @@ class WordLogits:
     Attributes:
         words: Where each word starts and ends in the text.
         tokens: The same for the run of characters between spaces that each word lies in.
+        adjacency_penalty: What it costs, in logits, for an entity to begin where another ends.
     """
 
     words: Int[np.ndarray, "word 2"]
     tokens: Int[np.ndarray, "word 2"]
     tags: Float[np.ndarray, "word tag"]
     intent: Float[np.ndarray, " class"]
+    adjacency_penalty: float = 0.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,13 +109,14 @@ class Tagging:
         return dataclasses.replace(self, main_metric=main_metric)
 
     def to_json(self, logits: np.ndarray) -> list[Any]:
-        return [{name: part.tolist() for name, part in vars(row).items()} for row in logits]
+        return [{key: np.asarray(own).tolist() for key, own in vars(row).items()} for row in logits]
 
     def from_json(self, rows: list[Any]) -> np.ndarray:
         def read(row: dict[str, Any]) -> WordLogits:
             words, tokens = (np.array(row[key], int).reshape(-1, 2) for key in ("words", "tokens"))
             tags = np.array(row["tags"], np.float32).reshape(len(words), 1 + 2 * len(self.types))
-            return WordLogits(words, tokens, tags, np.array(row["intent"], np.float32))
+            intent = np.array(row["intent"], np.float32)
+            return WordLogits(words, tokens, tags, intent, row["adjacency_penalty"])
 
         return one_a_row(map(read, rows))
 
@@ -122,7 +125,7 @@ class Tagging:
         if self.tokenised:  # A token has the tag of its first word.
             words, firsts = np.unique(row.tokens, axis=0, return_index=True)
             logits = logits[firsts]
-        tags, intent = best_tags(logits), int(row.intent.argmax())
+        tags, intent = best_tags(logits, row.adjacency_penalty), int(row.intent.argmax())
         if not tags.any():
             return Tagged((), intent)
         entities = entities_of(tags.tolist(), words.tolist(), self.types)

@@ -19,7 +19,7 @@ from .tagging import within
 
 # Korean writes a particle directly after a name, as English writes "pm" after a number.
 _LETTER = rf"[[\p{{L}}\p{{M}}]--{UNSPACED}--\p{{Hangul}}]"
-_WITHIN_A_WORD = regex.compile(rf"(?V1){_LETTER}{{2}}|\d\d|.[\p{{M}}\u200d]|\u200d.")
+WITHIN_A_WORD = regex.compile(rf"(?V1){_LETTER}{{2}}|\d\d|.[\p{{M}}\u200d]|\u200d.")
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Words(NamedTuple):
                 continue
             start = text.index(own, start)
             end = start + len(own)
-            if offsets and (start < offsets[-1][1] or _WITHIN_A_WORD.match(text, start - 1)):
+            if offsets and (start < offsets[-1][1] or WITHIN_A_WORD.match(text, start - 1)):
                 offsets[-1][1] = max(end, offsets[-1][1])
             else:
                 firsts.append(piece if space is None else space)

@@ -13,6 +13,7 @@ from ..augment import registry
 from ..configs.learners import CONTRASTIVE, FINETUNE, FROZEN, LEARNERS, default_learner
 from ..configs.overrides import override, with_settings
 from ..configs.schema import (
+    E5,
     FROZEN_COPIES,
     MINILM,
     MPNET,
@@ -38,7 +39,7 @@ Settings = Mapping[str, object]
 
 _FOLDS = 5
 _FROM_NAMES: dict[str, object] = {"learner": FROZEN}
-_TAGGER_METHOD = "mention_replace"
+_TAGGER_METHOD = "mention_blend"
 _MOST_COPIES = 50
 _STUDENT_MIXING = {"augment.method": "randmix", "augment.options.randmix.max_ratio": 0.5}
 _STUDENT_FILLING = {
@@ -144,7 +145,7 @@ def _for_task(schema: Schema, given: Settings) -> dict[str, object]:
         chosen["augment.method"] = "none" if LEARNERS[learner].offline else "concat"
         chosen["data.use_unlabelled"] = config.augment.has_teacher and learner == FINETUNE
     if LEARNERS[learner].tags:
-        chosen |= {"model.name": MINILM, "augment.method": _TAGGER_METHOD}
+        chosen |= {"model.name": E5, "augment.method": _TAGGER_METHOD}
     return chosen
 
 

@@ -8,10 +8,17 @@ from flax import nnx
 
 from ...errors import UserError
 from ...storage import digest
-from ..hf.hub import check_settings, model_digest, model_folder, read_config, tokenizer_digest
+from ..hf.hub import (
+    check_settings,
+    model_digest,
+    model_file,
+    model_folder,
+    read_config,
+    tokenizer_digest,
+)
 from ..hf.tokenizer import Tokenizer, check_size, load_tokenizer
 from ..hf.weights import Weights
-from .bert import Classifier, Encoder, MaskedLM, Tagger
+from .bert import Architecture, Classifier, Encoder, MaskedLM, Tagger
 from .e5 import e5_prompt
 from .families import FAMILIES
 from .sentence import SentenceEncoder
@@ -58,14 +65,14 @@ class Pretrained:
     def has_masked_lm(self) -> bool:
         return all(map(self._weights().has, [("transform", "kernel"), ("bias",)]))
 
+    @property
+    def is_sentence_encoder(self) -> bool:
+        """Whether sentence-transformers saved it."""
+        return bool(model_file(self.name, "modules.json"))
+
     def encoder(self, depth: int | None = None) -> Encoder:
         """The encoder, or its lowest `depth` layers."""
-        depth = self.arch.depth if depth is None else depth
-        if not 0 < depth <= self.arch.depth:
-            raise UserError(
-                f"{self.name} has layers 1 to {self.arch.depth}, so it cannot give layer {depth}."
-            )
-        lower = dataclasses.replace(self.arch, depth=depth)
+        lower = self._lower(depth)
         abstract = nnx.eval_shape(lambda: self.family.encoder(lower, nnx.Rngs(0)))
         return self._weights().fill(abstract, within=("encoder",))
 
@@ -116,10 +123,22 @@ class Pretrained:
                 new += [name for name in vars(abstract) if name.startswith("pooler")]
         return weights.fill(abstract, new=new, seed=seed)
 
-    def tagger(self, tags: int, intents: int, *, seed: int = 0, keep_head: bool = False) -> Tagger:
-        """Its heads are new, unless `keep_head` keeps a saved tagger's for the tags."""
+    def tagger(
+        self,
+        tags: int,
+        intents: int,
+        *,
+        depth: int | None = None,
+        seed: int = 0,
+        keep_head: bool = False,
+    ) -> Tagger:
+        """A tagger on the lowest `depth` layers.
+
+        Its heads are new, unless `keep_head` keeps a saved tagger's for the tags.
+        """
+        arch = self._lower(depth)
         weights = Weights(self.name, self.family.tagger_names, self.arch.depth)
-        abstract = nnx.eval_shape(lambda: self.family.tagger(self.arch, tags, intents, nnx.Rngs(0)))
+        abstract = nnx.eval_shape(lambda: self.family.tagger(arch, tags, intents, nnx.Rngs(0)))
         new = ["intent"] if keep_head else ["intent", "output"]
         if not weights.has(("transform", "kernel")):
             new += ["transform", "norm"]
@@ -139,6 +158,14 @@ class Pretrained:
                 f"{self.name} does not tie its output matrix to its word table; ours does."
             )
         return nnx.eval_shape(lambda: self.family.masked_lm(self.arch, self.tokenizer, nnx.Rngs(0)))
+
+    def _lower(self, depth: int | None) -> Architecture:
+        depth = self.arch.depth if depth is None else depth
+        if not 0 < depth <= self.arch.depth:
+            raise UserError(
+                f"{self.name} has layers 1 to {self.arch.depth}, so it cannot give layer {depth}."
+            )
+        return dataclasses.replace(self.arch, depth=depth)
 
     def _weights(self) -> Weights:
         return Weights(self.name, self.family.names, self.arch.depth)

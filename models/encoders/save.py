@@ -52,8 +52,19 @@ def save_tagger(
         dtype="float32",
         id2label=dict(enumerate(tags)),
         label2id={name: number for number, name in enumerate(tags)},
+        **_with_depth(base, model.encoder.arch.depth),
     )
     _save_tokenizer(folder, base, max_length)
+
+
+def _with_depth(base: Pretrained, depth: int) -> dict[str, object]:
+    """The settings of its config.json that change if only its lowest layers are kept."""
+    changes: dict[str, object] = {
+        key: depth for key in ("num_hidden_layers", "n_layers") if key in base.config
+    }
+    if kinds := base.config.get("layer_types"):
+        changes["layer_types"] = kinds[:depth]
+    return changes
 
 
 def save_sentence_encoder(

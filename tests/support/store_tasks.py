@@ -15,9 +15,15 @@ from toys import write_tagged
 from textgraft import launch
 
 _QUICK = ["--model=toy", "--config.train.steps=4", "--config.model.dtype=float32"]
+_AS_STORED = [
+    "--method=mention_replace",
+    "--config.train.epochs=3",
+    "--config.train.min_steps=250",
+    "--config.train.learning_rate=2e-4",
+]
 TRAIN = {
     "several": ["train", "several.jsonl", "--workdir=several", *_QUICK],
-    "tagger": ["train", "tagger.jsonl", "--workdir=tagger", "--method=mention_replace", *_QUICK],
+    "tagger": ["train", "tagger.jsonl", "--workdir=tagger", *_AS_STORED, *_QUICK],
 }
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.entities import tag_names
 from ...data.examples import NO_CLASSES, LabelForm
-from ...data.windows import _WITHIN_A_WORD
+from ...data.windows import WITHIN_A_WORD
 from ...errors import UserError
 from ...models.encoders.load import Pretrained
 from ...models.encoders.sentence_modules import Modules
@@ -18,7 +18,7 @@ from ...models.onnx import networks, standalone
 from ...models.onnx.encoders import Tokens
 from ...models.onnx.graph import Graph, weights
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
-from ...words import _WORD
+from ...words import WORD
 from ..learners.finetune import FineTuned
 from ..learners.linear_probe import LinearProbe
 from ..learners.saved_model import SavedModel
@@ -131,14 +131,14 @@ def _reading(model: Exportable, base: Pretrained, max_length: int) -> dict[str, 
         "lower_case": modules.lower_case,
         "special_tokens": tokenizer.pair if together else tokenizer.single,
         "literals": tokenizer._literals,
-        "word_pattern": f"(?x){_in_oniguruma(_WORD.pattern)}",
-        "joined_pattern": _in_oniguruma(_WITHIN_A_WORD.pattern),
+        "word_pattern": f"(?x){_in_oniguruma(WORD.pattern)}",
+        "joined_pattern": _in_oniguruma(WITHIN_A_WORD.pattern),
     }
 
 
 def _answering(saved: SavedModel) -> dict[str, Any]:
     """The settings by which predict.py turns logits into columns."""
-    schema = saved.model.schema
+    model, schema = saved.model, saved.model.schema
     form = schema.label_form or LabelForm(())
     thresholds = schema.thresholds or [0.5] * len(schema.classes)
     return {
@@ -147,6 +147,7 @@ def _answering(saved: SavedModel) -> dict[str, Any]:
         "separator": form.separator,
         "marks": form.marks,
         "types": schema.entity_types,
+        "adjacency_penalty": model.adjacency_penalty if isinstance(model, FittedTagger) else None,
         "other": saved.scope.other if saved.scope else None,
         "coverage": saved.coverage,
     }

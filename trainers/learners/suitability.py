@@ -25,6 +25,8 @@ def check_learner(config: Config, rows: Examples, *, has_teacher: bool) -> None:
         elif name == TAGGER:
             has += " and no entities"
         raise UserError(f"These rows have {has}, which the {name} learner cannot learn. {remedy}.")
+    if config.model.depth and not LEARNERS[name].tags:
+        raise UserError(f"config.model.depth is for a tagger. The {name} learner uses all layers.")
     if schema.entity_types:
         if config.class_weights:
             raise UserError("Class weights are for a classifier. Leave out --class-weights.")

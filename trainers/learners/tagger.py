@@ -1,6 +1,7 @@
 """The learner `tagger`: tunes an encoder to give each word an IOB2 tag, and each row its intent."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,8 +16,10 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ... import data
+from ...augment import registry
 from ...augment.batch import Role
-from ...configs.schema import Config
+from ...augment.rules import Marks
+from ...configs.schema import AugmentConfig, Config
 from ...data.entities import tag_names
 from ...data.entity_task import WordLogits, one_a_row
 from ...data.examples import Schema, Text
@@ -36,10 +39,12 @@ from ..loop.state import Store
 from ..runtime.devices import Devices
 from .base import Fit, TrainingData, is_large, pretrained_encoder
 from .tuning import Tuned, TuningLoss, split_layers, tuning_loop
+from .type_names import name_vectors
 
 _HEAD_SPEED = 25.0
-_FEWEST_STEPS = 250
+_FEWEST_STEPS = 150
 _TYPICAL_PIECES = 8  # So many pieces' tags weigh as much as a row's intent.
+_ADJACENCY_PENALTY = 3.0  # Without it, a new title falls into a fragment of each likely type.
 _CHUNK_WINDOWS = 512
 _INTENTS = "intents.safetensors"
 
@@ -51,7 +56,12 @@ class TaggingLoss(TuningLoss[Tagger]):
 
     A word's later pieces are inside its entity. They are trained too, since transformers' pipeline
     reads them.
+
+    Attributes:
+        copies_keep_intents: If not, the originals alone teach the intents, with twice the weight.
     """
+
+    copies_keep_intents: bool = dataclasses.field(metadata={"static": True})
 
     def loss(
         self, model: Tuned[nnx.State], rows: Prepared, layout: Layout, key: PRNGKeyArray | None
@@ -65,6 +75,8 @@ class TaggingLoss(TuningLoss[Tagger]):
         of_tags = optax.softmax_cross_entropy_with_integer_labels(tag_logits, tags)
         of_intents = optax.softmax_cross_entropy(intent_logits, batch.labels)
         of_intents *= jnp.ptp(batch.labels, axis=1) > 0  # A row with no intent has even labels.
+        if not self.copies_keep_intents:
+            of_intents *= jnp.where(batch.synthetic, 0, 2)
         return jnp.sum(weights * of_tags) + rows.targets @ of_intents
 
 
@@ -76,6 +88,7 @@ class FittedTagger:
     pretrained: Pretrained
     schema: Schema
     max_length: int
+    adjacency_penalty: float = _ADJACENCY_PENALTY
 
     @property
     def tokenizer(self) -> data.Tokenizer:
@@ -104,7 +117,8 @@ class FittedTagger:
             words = Words.of(text, encoding)
             windows = nearest[words.firsts]
             own = np.stack(tags)[windows, len(before) + words.firsts - starts[windows]]
-            found.append(WordLogits(words.offsets, words.tokens(text), own, np.mean(intents, 0)))
+            tokens, intent = words.tokens(text), np.mean(intents, axis=0)
+            found.append(WordLogits(words.offsets, tokens, own, intent, self.adjacency_penalty))
         return found
 
     def _outputs(
@@ -125,7 +139,8 @@ class FittedTagger:
         network = nnx.clone(self.network)
         network.intent = jax.tree.map(lambda x: x / calibration.temperature, network.intent)
         network.output = jax.tree.map(lambda x: x / calibration.tag_temperature, network.output)
-        return dataclasses.replace(self, network=network)
+        penalty = self.adjacency_penalty / calibration.tag_temperature  # So no entity changes.
+        return dataclasses.replace(self, network=network, adjacency_penalty=penalty)
 
     def on_tokens(self) -> None:
         return None
@@ -134,7 +149,7 @@ class FittedTagger:
         tags, intent = tag_names(self.schema.entity_types), self.network.intent
         save_tagger(folder, self.network, self.pretrained, tags, self.max_length)
         write_tensors(folder / _INTENTS, jax.device_get(nnx.to_pure_dict(nnx.state(intent))))
-        return {}
+        return {"adjacency_penalty": self.adjacency_penalty}
 
 
 def _in_one_vector(network: Tagger, ids: Array, segments: Array, layout: Layout) -> Array:
@@ -149,15 +164,24 @@ def load(folder: Path, schema: Schema, record: Mapping[str, Any]) -> FittedTagge
     network = pretrained.tagger(tags, len(schema.classes), keep_head=True)
     head = read_tensors(folder / _INTENTS, ["kernel", "bias"])
     network.intent.kernel, network.intent.bias = map(nnx.Param, jax.device_put(head))
-    return FittedTagger(network, pretrained, schema, record["max_length"])
+    return FittedTagger(
+        network, pretrained, schema, record["max_length"], record["adjacency_penalty"]
+    )
 
 
 def defaults(config: Config, rows: data.Examples) -> dict[str, Any]:
-    size = 8 if len(rows) < 1024 else 16
+    """A sentence encoder's top layers make a text's tokens alike, so a third of them is cut off."""
+    pretrained, size = Pretrained(config.model.name), 8 if len(rows) < 1024 else 16
+    depth = config.model.depth
+    if depth is None and pretrained.is_sentence_encoder:
+        depth = math.ceil(pretrained.arch.depth * 2 / 3)
     return {
+        "model.depth": depth,
+        "model.tuned_layers": 6 if depth is None else 4,
         "train.batch_size": size,
+        "train.epochs": 6,
         "train.min_steps": _FEWEST_STEPS,
-        "train.learning_rate": 1e-4 if is_large(config.model.name) else 2e-4,
+        "train.learning_rate": 1e-4 if is_large(config.model.name) else 3e-4,
     }
 
 
@@ -166,10 +190,15 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
     assert loader is not None
     pretrained, schema = pretrained_encoder(config.model), rows.schema
     tags = len(tag_names(schema.entity_types))
-    untuned = pretrained.tagger(tags, len(schema.classes), seed=config.seed)
+    untuned = pretrained.tagger(
+        tags, len(schema.classes), depth=config.model.depth, seed=config.seed
+    )
+    untuned.output.kernel[...] += name_vectors(untuned.encoder, pretrained.tokenizer, schema)
     graph, upper, others = split_layers(untuned, config.model.tuned_layers)
     heads, frozen = nnx.split_state(others, lambda path, _: path[0] in ("output", "intent"), ...)
-    objective = TaggingLoss(training.classification_loss(), graph, frozen)
+    objective = TaggingLoss(
+        training.classification_loss(), graph, frozen, keeps_intents(config.augment)
+    )
     loop = tuning_loop(
         objective, training, config, store, config.train.updates(loader.rows), bool(dev)
     )
@@ -185,3 +214,9 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
     model, progress = loop.run(lambda: Tuned.of(upper, heads, _HEAD_SPEED), evaluate, store, metric)
     cut = sum(row.cut for row in loader.corpus.rows[: loader.rows])
     return Fit(fitted(model), progress, loop.devices, cut, preparing)
+
+
+def keeps_intents(config: AugmentConfig) -> bool:
+    """Another mention may mean another intent. Without the originals, the copies have to do."""
+    calls = registry.calls(config.method, {})
+    return not config.originals or all(call.method.entities is not Marks.EDITED for call in calls)

@@ -63,6 +63,7 @@ def completed_model(record: Record) -> Record:
     It is a step of its own, since the record's checksum has to be tested first.
     """
     added: Record = {"entity_types": [], "thresholds": [], "tokenised": False, "coverage": []}
+    added["adjacency_penalty"] = 0.0
     return added | dict.fromkeys(["label_form", "scope", "checksum"]) | record
 
 

@@ -36,7 +36,7 @@ def tag(
         for first, _, _ in words:
             window = np.searchsorted(halfway, first, side="right")
             logits.append(own[window]["logits"][before + first - starts[window]])
-        entities = _entities(text, words, logits, settings["types"])
+        entities = _entities(text, words, logits, settings)
         entities = [entity for entity in entities if entity["confidence"] >= min_confidence]
         columns: dict[str, Any] = {"predicted_entities": entities}
         found.append(columns | {"predicted_tags": _tags(text, entities)} if tokenised else columns)
@@ -75,11 +75,12 @@ def _between_spaces(text: str, words: list[Word]) -> list[Word]:
 
 
 def _entities(
-    text: str, words: list[Word], logits: list[np.ndarray], types: list[str]
+    text: str, words: list[Word], logits: list[np.ndarray], settings: dict[str, Any]
 ) -> list[dict[str, Any]]:
     """An entity's confidence is the lowest probability among its words' tags."""
     found: list[dict[str, Any]] = []
-    for (_, start, end), scores, tag in zip(words, logits, _best_tags(logits), strict=True):
+    types, tags = settings["types"], _best_tags(logits, settings["adjacency_penalty"])
+    for (_, start, end), scores, tag in zip(words, logits, tags, strict=True):
         if not tag:
             continue
         chance = round(float(np.exp(scores[tag] - np.logaddexp.reduce(scores))), 6)
@@ -91,16 +92,21 @@ def _entities(
     return found
 
 
-def _best_tags(logits: list[np.ndarray]) -> list[int]:
-    """Viterbi's algorithm. The tags are O, then B and I of each type; I must follow its type."""
+def _best_tags(logits: list[np.ndarray], penalty: float) -> list[int]:
+    """Viterbi's algorithm. The tags are O, then B and I of each type; I must follow its type.
+
+    An entity that begins directly after another costs `penalty`.
+    """
     if not logits:
         return []
     inside, totals = np.arange(2, len(logits[0]), 2), np.full(len(logits[0]), -np.inf)
     totals[0], steps = 0, []  # As if an O stood before the text.
     for scores in logits:
         before = np.full(len(scores), totals.argmax())
+        before[1::2] = totals.argmax() if totals.max() - penalty > totals[0] else 0
         before[inside] = np.where(totals[inside] > totals[inside - 1], inside, inside - 1)
         totals = totals[before] + scores
+        totals[1::2] -= np.where(before[1::2] > 0, penalty, 0)
         steps.append(before)
     path = [int(totals.argmax())]
     for before in steps[:0:-1]:

@@ -1,16 +1,24 @@
+import dataclasses
 import json
 import pickle
 import random
 import re
+import shutil
 
 import numpy as np
 import pytest
 
 import textgraft
 from textgraft import EntityTagger, TextClassifier, UserError, launch
+from textgraft.configs.schema import AugmentConfig
 from textgraft.data.entities import Entity, tag_names, tags_of
 from textgraft.data.entity_task import Tagged, Tagging, WordLogits, one_a_row
+from textgraft.data.examples import NO_CLASSES, Schema
+from textgraft.models.encoders.load import Pretrained
 from textgraft.trainers.defaults import resolve_file
+from textgraft.trainers.evaluation.calibration import Calibration
+from textgraft.trainers.learners import tagger
+from textgraft.trainers.learners.saved_model import load_model
 from textgraft.words import split_on_spaces
 
 MENTIONS = {"part": ["film", "plot cast"], "view": ["good", "bad", "very"]}
@@ -92,15 +100,15 @@ def test_predict_writes_offsets_and_scores_as_train_did(finished, files, tmp_pat
 
 @pytest.mark.slow
 def test_no_entity_is_lost_far_into_a_long_text(finished):
-    tagger = EntityTagger.load(finished[0])
-    tagger._fitted = type(tagger._fitted)(**vars(tagger._fitted) | {"max_length": 12})
+    model = dataclasses.replace(load_model(finished[0]).model, max_length=12)
     texts, entities, _ = made_rows(60, seed=2)
     starts = np.cumsum([0, *(len(text) + 1 for text in texts)])
     moved = [
         (a + by, b + by, t) for own, by in zip(entities, starts, strict=False) for a, b, t in own
     ]
-    found, none = tagger.predict([" ".join(texts), " "])
-    assert len({*found} & {*moved}) > 0.85 * len(moved) and none == []
+    answers = model.schema.task.decide(model.logits([(" ".join(texts),), (" ",)]))
+    found, none = (row.entities for row in answers)
+    assert len({*found} & {*moved}) > 0.85 * len(moved) and none == ()
     assert found[-1].end == len(" ".join(texts))
 
 
@@ -125,6 +133,52 @@ def test_a_classifier_learns_the_intents_alone(files, toy_model, tmp_path, caplo
     results = textgraft.train(resolve_file(given, None, {}), tmp_path)
     assert results["classes"] == ["no", "yes"] and "accuracy" in results["dev"]
     assert "learns the rows' labels, but no entities" in caplog.text
+
+
+def test_only_a_sentence_encoder_loses_its_top_layers(files, toy_model, tmp_path):
+    folder = shutil.copytree(toy_model, tmp_path / "deep")
+    settings = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(settings | {"num_hidden_layers": 12}))
+    given = {"data.name": str(files[0]), "model.name": str(folder)}
+    assert resolve_file(given, None, {}).model.depth is None
+    (folder / "modules.json").write_text("[]")
+    assert resolve_file(given, None, {}).model.depth == 8
+    assert resolve_file(given | {"model.depth": 12}, None, {}).model.depth == 12
+
+
+@pytest.mark.parametrize(
+    ("learner", "message"), [("tagger", "has layers 1 to 2"), ("frozen", "is for a tagger")]
+)
+def test_a_depth_that_cannot_be_followed_is_refused(files, toy_model, tmp_path, learner, message):
+    given = {"data.name": str(files[0]), "model.name": toy_model, "model.depth": 3}
+    with pytest.raises(UserError, match=message):
+        textgraft.train(resolve_file(given | {"learner": learner}, None, {}), tmp_path)
+
+
+def test_calibration_changes_no_entity(toy_model):
+    base, schema = Pretrained(toy_model), Schema(NO_CLASSES, entity_types=("a", "b"))
+    network = base.tagger(5, 1)
+    network.output.kernel[...] *= 30
+    model = tagger.FittedTagger(network, base, schema, 64)
+    texts = [(text,) for text in made_rows(20)[0]]
+
+    def entities(model):
+        return [row.entities for row in schema.task.decide(model.logits(texts))]
+
+    assert entities(model.calibrated(Calibration(1.0, tag_temperature=5.0))) == entities(model)
+    assert entities(dataclasses.replace(model, adjacency_penalty=0)) != entities(model)
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [
+        ({"method": "typo"}, True),
+        ({"method": "concat+mention_replace"}, False),
+        ({"method": "mention_blend", "originals": False}, True),
+    ],
+)
+def test_a_copy_with_other_mentions_teaches_no_intent_unless_no_other_row_does(settings, kept):
+    assert tagger.keeps_intents(AugmentConfig(**settings)) is kept
 
 
 def random_logits(texts, rng):
@@ -165,23 +219,17 @@ def test_the_scores_are_seqevals_strict_ones():
 @pytest.mark.peers
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "mpnet", "modernbert"])
 def test_a_saved_tagger_gives_the_same_logits_in_transformers(toy_model, tmp_path, kind):
-    import shutil
-
     import torch
     import transformers
 
-    from textgraft.data.examples import NO_CLASSES, Schema
-    from textgraft.models.encoders.load import Pretrained
-    from textgraft.trainers.learners import tagger
-
     tokens = len(Pretrained(toy_model).tokenizer)
-    sizes = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1}
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 3}
     sizes |= {"hidden_dim" if kind == "distilbert" else "intermediate_size": 32}
     config = transformers.AutoConfig.for_model(kind, vocab_size=tokens, pad_token_id=1, **sizes)
     base = shutil.copytree(toy_model, tmp_path / "base")
     transformers.AutoModelForMaskedLM.from_config(config).save_pretrained(base)
     pretrained, schema = Pretrained(str(base)), Schema(NO_CLASSES, entity_types=("a", "b"))
-    ours = tagger.FittedTagger(pretrained.tagger(5, 1), pretrained, schema, 64)
+    ours = tagger.FittedTagger(pretrained.tagger(5, 1, depth=2), pretrained, schema, 64)
     (folder := tmp_path / "saved").mkdir()
     ours.save(folder)
 
@@ -192,7 +240,7 @@ def test_a_saved_tagger_gives_the_same_logits_in_transformers(toy_model, tmp_pat
     (before, after), text = pretrained.tokenizer.single, "the film was good"
     ids = [*before, *pretrained.tokenizer.encode([text])[0].ids, *after]
     expected = theirs.eval()(torch.tensor([ids])).logits[0, 1:-1].detach().numpy()
-    for model in (ours, tagger.load(folder, schema, {"max_length": 64})):
+    for model in (ours, tagger.load(folder, schema, {"max_length": 64, "adjacency_penalty": 0})):
         np.testing.assert_allclose(model.logits([(text,)])[0].tags, expected, atol=1e-5)
 
 
