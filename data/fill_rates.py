@@ -54,7 +54,7 @@ def fill_rates(
                 hints[name].append(max(np.divide(right, np.maximum(seen, 1))))
 
     overall = np.mean([hint for name in types for hint in hints[name]] or 0)
-    hint = [np.mean([*hints[name], *[overall] * _PRIOR_MENTIONS]) for name in types]
+    hint = np.array([np.mean([*hints[name], *[overall] * _PRIOR_MENTIONS]) for name in types])
     novelty = [np.mean(new[name] or 0) for name in types]
     return (np.interp(hint, [_NO_HINT, _CLEAR_HINT], [0, 1]) * novelty).astype(np.float32)
 

@@ -1,5 +1,6 @@
 """Methods for the mentions of entities: mention replacement (Dai and Adel 2020), and new words."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +21,8 @@ from ..options import Static, check_rate, number, require
 from ..pool import MentionPool, are_alike, free_types, mentions_of, replace_mentions
 from ..rules import needs_entities
 from ..tags import type_of
+
+_CHOICES = 30
 
 
 def mention_replace(pool: MentionPool | None = None, *, rate: float = 0.5) -> Augmentation:
@@ -91,7 +94,7 @@ def _replace(pool: MentionPool | None, rate: Any, key: PRNGKeyArray, row: Batch)
 
 
 def mention_fill(
-    source: Neighbours | MaskedLM | TypeConditionalLM, *, rate: float = 0.4, k: int = 30
+    source: Neighbours | MaskedLM | TypeConditionalLM, *, rate: float = 0.4, k: int = _CHOICES
 ) -> Augmentation:
     """Replaces each word of a mention, with probability `rate`, by a new one with the same tag.
 
@@ -146,8 +149,16 @@ def mention_blend(
         values: As for `mention_replace`.
     """
     check_rate("mention_blend", fill)
-    rates = number(fill) * jnp.asarray(blend.fill_rates)
-    return chain(mention_replace(blend.pool, rate=rate), mention_fill(blend.neighbours, rate=rates))
+    filling = per_row(_fill_by_type, blend.neighbours, number(fill), blend.fill_rates)
+    filling = dataclasses.replace(mention_fill(blend.neighbours), apply=filling.apply)
+    return chain(mention_replace(blend.pool, rate=rate), filling)
+
+
+def _fill_by_type(
+    neighbours: Neighbours, fill: Array, rates: Array, key: PRNGKeyArray, row: Batch
+) -> Batch:
+    """The product is taken in the step, since `fill` may have a schedule."""
+    return _fill_by_neighbours(neighbours, fill * rates, Static(_CHOICES), key, row)
 
 
 def _fill_by_neighbours(

@@ -14,6 +14,7 @@ from flax import nnx
 
 from textgraft import augment, data, models
 from textgraft.augment import registry
+from textgraft.augment.methods.mentions import Blend
 from textgraft.models import Architecture, MaskedLM
 from textgraft.models.encoders.conditional import TypeConditionalLM
 from textgraft.models.encoders.families import FAMILIES
@@ -139,6 +140,9 @@ def provided(folder, need):
     tokenizer = data.load_tokenizer(folder)
     if need.kind == "synonyms":
         return augment.Synonyms.of(tokenizer, SYNONYMS, stop_words=["j"])
+    if need.kind == "blend":
+        parts = (provided(folder, need._replace(kind=kind)) for kind in ("mentions", "neighbours"))
+        return Blend(*parts, np.ones(len(marked.TYPES)))
     if need.kind in ("mentions", "neighbours"):
         corpus, table = marked.corpus(tokenizer), Pretrained(folder).word_table()
         pool = data.mention_pool(corpus)

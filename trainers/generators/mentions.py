@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ... import data
-from ...augment import MentionPool, Neighbours, registry
+from ...augment import Neighbours, registry
 from ...augment.methods.mentions import Blend
 from ...augment.table import Need
 from ...configs.schema import AugmentConfig
@@ -37,10 +37,10 @@ class PoolProvider(Provider):
         assert self.rows.entities is not None
         return self.values | mentions_in(self.rows.texts, self.rows.entities)
 
-    def load(self, tokenizer: data.Tokenizer, texts: Sequence[Text]) -> MentionPool:
+    def load(self, tokenizer: data.Tokenizer, texts: Sequence[Text]) -> Any:
         return pool_of(self.mentions, tokenizer, self.types)
 
-    def abstract(self, tokenizer: data.Tokenizer) -> MentionPool:
+    def abstract(self, tokenizer: data.Tokenizer) -> Any:
         return pool_of([], tokenizer, self.types)
 
 

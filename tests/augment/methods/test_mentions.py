@@ -12,6 +12,7 @@ from transforms import augmented
 
 from textgraft import UserError, augment, data
 from textgraft.augment.methods.mentions import Blend, mention_blend
+from textgraft.augment.options import Schedule, at_step
 from textgraft.data.mentions import read_values
 from textgraft.models.encoders.conditional import TypeConditionalLM
 
@@ -114,7 +115,8 @@ def test_new_words_keep_the_tags(toy_model, corpus, table, source):
 def test_a_blend_brings_new_words_only_to_the_types_that_have_a_rate(corpus, table):
     pool = data.mention_pool(corpus)
     blend = Blend(pool, data.word_neighbours(corpus, table, pool), np.array([0.0, 1.0]))
-    batch = jax.jit(mention_blend(blend, fill=1))(jax.random.key(0), corpus.batch(range(32)))
+    method = at_step(mention_blend(blend, fill=Schedule(np.array([0.0, 1.0]), 2)), 1)
+    batch = jax.jit(method)(jax.random.key(0), corpus.batch(range(32)))
     found = collections.defaultdict(set)
     for text, entities in data.render_entities(corpus, batch, pool):
         for start, end, name in entities:
