@@ -7,6 +7,7 @@ names in tweets, they teach the tagger to guess.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -53,9 +54,9 @@ def fill_rates(
                 right = [totals[name, side] - own[name, side] for side in beside]
                 hints[name].append(max(np.divide(right, np.maximum(seen, 1))))
 
-    overall = np.mean([hint for name in types for hint in hints[name]] or 0)
-    hint = np.array([np.mean([*hints[name], *[overall] * _PRIOR_MENTIONS]) for name in types])
-    novelty = [np.mean(new[name] or 0) for name in types]
+    overall = fmean([hint for name in types for hint in hints[name]] or [0])
+    hint = [fmean([*hints[name], *[overall] * _PRIOR_MENTIONS]) for name in types]
+    novelty = [fmean(new[name] or [0]) for name in types]
     return (np.interp(hint, [_NO_HINT, _CLEAR_HINT], [0, 1]) * novelty).astype(np.float32)
 
 
