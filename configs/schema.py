@@ -112,6 +112,8 @@ class AugmentConfig:
         offline: Make `generator.copies` copies before training, even by a method that could run in
             the step.
         raw: Edit as the papers do: any WordNet synonym will do, and "n't" and "$" are words.
+        stability: The contrastive learner takes `typo`'s copies toward their clean texts' vectors,
+            and not as training rows.
         schedule: Options that change as training goes on, as "max_ratio=0.1,0.5;rate=0.3,0". Each
             passes linearly through its values, which are evenly spaced over the updates.
     """
@@ -123,6 +125,7 @@ class AugmentConfig:
     show: int = 3
     offline: bool = False
     raw: bool = False
+    stability: bool = True
     schedule: str | None = None
 
     @property

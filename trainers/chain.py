@@ -15,7 +15,8 @@ from .. import augment, data, hosts
 from ..augment import Augmentation, registry
 from ..augment.batch import TOKEN_FIELDS, Batch, select
 from ..augment.registry import MethodCall
-from ..configs.learners import FINETUNE, LEARNERS
+from ..augment.table import Kind
+from ..configs.learners import CONTRASTIVE, FINETUNE, LEARNERS
 from ..configs.schema import Config
 from ..data.examples import Text
 from ..data.parsing.backends import parser_version
@@ -43,6 +44,7 @@ class Chain:
         tokenizer: The classifier's. None if its vocabulary is still to be made from its rows.
         offline: The methods that run before training.
         online: Those that follow in each step.
+        stabilises: Whether the copies are for stability training, and not training rows.
         identity: What the names in the config stand for.
     """
 
@@ -79,6 +81,14 @@ class Chain:
             # A graft's copies have no labels to be stored with until its teacher has read them.
             cut = max([cut, *(place + 1 for place, c in enumerate(calls) if c.replaces_labels)])
         self.offline, self.online = calls[:cut], calls[cut:]
+        self.stabilises = (
+            config.learner == CONTRASTIVE
+            and config.augment.stability
+            and (config.augment.originals and config.augment.gamma == 1)  # Else they are weighed.
+            and all(call.method.kind is Kind.NOISE for call in calls)
+            and rows.schema.texts == 1
+            and judge is None
+        )
 
         self._check_settings()
         self._check_offline_methods()

@@ -13,6 +13,7 @@ from .. import data
 from ..augment import Augmentation
 from ..augment.options import at_step
 from ..configs.learners import LEARNERS
+from ..data.examples import NO_CLASSES, Text
 from ..data.parsing import parse_examples
 from ..data.windows import in_windows
 from ..errors import UserError
@@ -31,6 +32,8 @@ from .offline.copy import Copy
 from .runtime.memory import release_memory
 
 log = logging.getLogger(__name__)
+
+_NOISY_ROWS = 1000
 
 
 def prepare(rows: data.Examples, chain: Chain, *, shared_programs: bool = False) -> TrainingData:
@@ -55,6 +58,8 @@ def prepare(rows: data.Examples, chain: Chain, *, shared_programs: bool = False)
         _balancing_weights(rows) if config.class_weights else None,
         names,
     )
+    if chain.stabilises:
+        return dataclasses.replace(training, noisy=_noisy_texts(chain, rows, copies))
     if learner.offline:
         return training
 
@@ -139,6 +144,19 @@ def _offline_copies(chain: Chain, pool: data.Examples) -> list[Copy]:
     if LEARNERS[config.learner].updates:
         release_memory()
     return made
+
+
+def _noisy_texts(
+    chain: Chain, rows: data.Examples, copies: Sequence[Copy]
+) -> list[tuple[Text, Text]]:
+    """Each text with each of its copies. If the rows are few, unlabelled ones make up for that."""
+    noisy = [(rows.texts[copy.row], copy.texts) for copy in copies if not copy.problem]
+    order = np.random.default_rng(chain.providers.seed).permutation(len(rows.unlabelled))
+    if texts := [rows.unlabelled[row] for row in order[: max(0, _NOISY_ROWS - len(rows))]]:
+        pool = data.Examples.of(texts, np.ones((len(texts), 1), np.float32), NO_CLASSES)
+        made = _offline_copies(chain, pool)
+        noisy += [(texts[copy.row], copy.texts) for copy in made if not copy.problem]
+    return noisy
 
 
 def _copies_per_row(chain: Chain, rows: int) -> int:

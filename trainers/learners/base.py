@@ -51,6 +51,7 @@ class TrainingData:
             None if the rows have none.
         augmentation: What each training step applies to the batch that `loader` gives it. A learner
             that takes only text gets neither.
+        noisy: For stability training, a text and a copy of it with typos. Some are unlabelled rows.
     """
 
     rows: data.Examples
@@ -63,6 +64,7 @@ class TrainingData:
     names: Mapping[int, Text] | None = None
     augmentation: Augmentation | None = None
     loader: Loader | None = None
+    noisy: Sequence[tuple[Text, Text]] = ()
 
     def classification_loss(self) -> ClassificationLoss:
         """That of the loader's batches. Any rows after the labelled ones have the mean weight."""

@@ -30,8 +30,9 @@ from ..loop.state import Store, copied
 from ..runtime.devices import AXIS
 from .base import Fit, TrainingData, is_large, pretrained_encoder
 from .embedding import Embedder, frozen_embedder
-from .linear_probe import fit_probe, weighted_rows
+from .linear_probe import count_synthetic, fit_probe, weighted_rows
 from .linear_probe import load as load
+from .stability import stabilised
 from .tuning import split_layers
 
 log = logging.getLogger(__name__)
@@ -154,6 +155,9 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
 
     pretrained = pretrained_encoder(config.model)
     untuned = frozen_embedder(pretrained, limit)
+    copies = training.copies
+    if training.noisy:
+        training = dataclasses.replace(training, copies=())
     rows = _Rows(training, pretrained, limit)
     graph, upper, frozen = split_layers(untuned.encoder, config.model.tuned_layers)
     pairs, dropout = schema.texts == 2, bool(config.model.dropout)
@@ -170,6 +174,8 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
     def probe(model: nnx.State) -> Fit:
         # It remembers the rows' vectors, which the scope is fitted on too.
         tuned = Embedder(pretrained, limit, remember=True, tuned=nnx.merge(graph, frozen, model))
+        if training.noisy:
+            tuned = stabilised(tuned, training, config)
         # Tuned rows are easy to separate, so the penalty decides only how sure the regression is.
         c = min(len(schema.classes) ** 2, _MOST_C)
         return fit_probe(training, dev, tuned, untuned, [c])
@@ -188,7 +194,7 @@ def fit(training: TrainingData, dev: data.Examples | None, config: Config, store
     preparing = time.monotonic() - began
     model, progress = loop.run(lambda: copied(upper), evaluate, store, training.task.main_metric)
     fitted = probes[0][1] if probes and probes[0][0] is model else probe(model)
-    progress.counts = fitted.progress.counts | progress.counts
+    progress.counts = fitted.progress.counts | progress.counts | count_synthetic(copies)
     return fitted._replace(progress=progress, devices=loop.devices, preparing=preparing)
 
 

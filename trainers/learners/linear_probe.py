@@ -195,11 +195,7 @@ def fit_probe(
     if dev and held:
         for entry, head in zip(history, heads.values(), strict=True):
             entry |= task.metrics(head(held.vectors), dev.probabilities)
-    counts = {
-        "synthetic_rows": len(training.copies),
-        "unchanged_rows": len(training.copies) - len(copies),
-        "tokens": int(trained.tokens.sum()),
-    }
+    counts = count_synthetic(training.copies) | {"tokens": int(trained.tokens.sum())}
     progress = Progress(len(history), history, counts, time.monotonic() - began, task.main_metric)
     return Fit(
         LinearProbe(embed, heads[progress.best["c"]], rows.schema),
@@ -208,6 +204,11 @@ def fit_probe(
         cut_rows=int(trained.cut[: len(rows) - left_out].sum()),
         label_names=None if names is None else [rows.classes[number] for number in names],
     )
+
+
+def count_synthetic(copies: Sequence[Copy]) -> dict[str, int]:
+    unused = sum(bool(copy.problem) for copy in copies)
+    return {"synthetic_rows": len(copies), "unchanged_rows": unused}
 
 
 def _with_unlabelled(

@@ -20,6 +20,7 @@ _FORMAT_1_DEFAULTS = {
     "model.add_prompt": False,
     "model.pooling": "mean",
     "augment.raw": True,
+    "augment.stability": False,
     "generator.label_vectors": "zero",
     "generator.teacher_max_length": 128,
     "generator.calibrate_teacher": False,
