@@ -2,6 +2,9 @@
 
 Every host must make the same calls in the same order. Outside `together`, or with one host, each
 function here just does the work. Hosts exchange JSON and arrays, and need share no disk.
+
+The training state is replicated, so the first host can save alone, and `on_first` sends its results
+and errors to the others. A bucket is therefore only a mirror of one local folder.
 """
 
 import contextlib

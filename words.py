@@ -3,6 +3,9 @@
 `split_words` gives the words that methods edit. Each is one or more of `split_treebank`'s tokens,
 which parsers and word vocabularies read. There, as in the Penn Treebank, punctuation and clitics
 stand alone ("did", "n't"), and so does each character of a script that has no spaces.
+
+Parsers and stored vocabularies depend on those tokens, so they never change. A batch marks a word's
+later tokens as it marks any later piece of a word.
 """
 
 import itertools

@@ -2,6 +2,9 @@
 
 Shapes are static but the number of tokens is not, so the work is a loop over fixed chunks that
 stops when the tokens run out.
+
+In mid-chain the host cannot pack the rows, so they are packed here, under `jit`. Dropout is keyed
+by token, so packing cannot change the result.
 """
 
 import dataclasses

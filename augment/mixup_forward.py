@@ -1,4 +1,8 @@
-"""The forward pass for EmbedMix and TMix, which mixes a second row's states into each row's."""
+"""The forward pass for EmbedMix and TMix, which mixes a second row's states into each row's.
+
+`Batch.mixed` holds the second row, its weight and the layer, and `Augmentation.logits` runs both
+rows through the classifier. The trainer calls only `logits`.
+"""
 
 import dataclasses
 import functools

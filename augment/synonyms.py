@@ -1,4 +1,9 @@
-"""A thesaurus as arrays, in which a row looks up its words by their pieces."""
+"""A thesaurus as arrays, in which a row looks up its words by their pieces.
+
+The key is a hash of the pieces, since a word id would go stale as soon as another method replaced
+the word. What depends on a word's place, such as whether it is a name, is keyed by the token before
+it too.
+"""
 
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence

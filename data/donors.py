@@ -1,4 +1,9 @@
-"""Draws each row's partner on the host, from all the rows that suit it."""
+"""Draws each row's partner on the host, from all the rows that suit it.
+
+`Augmentation.donor_tags` maps a row to groups of numbers, and two rows suit each other when they
+share a number in each group. The host can then draw uniformly among exactly the rows that a method
+can use, without knowing the method.
+"""
 
 import functools
 from collections.abc import Iterable

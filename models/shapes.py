@@ -1,4 +1,16 @@
-"""The array types that the networks share. `packing` explains lanes and slots."""
+"""The array types that the networks share. `packing` explains lanes and slots.
+
+Throughout the package, jaxtyping annotations name their axes as follows.
+
+    row, token: The rows of a batch, and the tokens of a row, padding included.
+    text: The one or two texts of a row.
+    word, piece, span, fence: Words, the tokens of a word, phrases, and the gaps between words.
+    lane, slot: The packed sequences of a `Layout`, and the positions in one.
+    class, hidden, vocabulary: Labels, features and token ids.
+    beam, step, query: A row's beams, the tokens generated so far, and the tokens that one call
+        attends from.
+    micro, group: Micro-batches, and any leading axes that are packed separately.
+"""
 
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 

@@ -1,4 +1,7 @@
-"""Real processes on 127.0.0.1, two hosts of two devices each, beside one device."""
+"""Real processes on 127.0.0.1, two hosts of two devices each, beside one device.
+
+Cluster detection is stubbed, and a bucket is a file system in memory.
+"""
 
 import json
 import re

@@ -1,4 +1,8 @@
-"""Trains the built-in parser's head on a bracketed treebank, and scores parsers."""
+"""Trains the built-in parser's head on a bracketed treebank, and scores parsers.
+
+The head has a short loop of its own, because it trains on stored word vectors in buckets by length,
+with nothing to augment or pack.
+"""
 
 import functools
 import hashlib

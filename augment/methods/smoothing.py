@@ -1,4 +1,8 @@
-"""Text Smoothing (Wu et al., ACL 2022, arXiv 2202.13840)."""
+"""Text Smoothing (Wu et al., ACL 2022, arXiv 2202.13840).
+
+`Batch.smoothed` holds the language model's last states, since probabilities over the vocabulary
+would be far larger. The word vectors are computed from them in chunks, under `jax.checkpoint`.
+"""
 
 from collections.abc import Callable
 from typing import Any

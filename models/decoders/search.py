@@ -2,6 +2,8 @@
 
 A row's beams share one cache. Each writes to slots of its own and keeps a mask of its ancestors'
 slots, so a step reorders masks, never keys and values, and the source is held once.
+
+The same masks score all of GPT3Mix's labels in one step.
 """
 
 import dataclasses

@@ -2,6 +2,10 @@
 
 RoBERTa, XLM-R, DistilBERT, MiniLM and MPNet differ from it only in the fields of `Architecture`.
 Dropout is on exactly when a call is given a key.
+
+A classifier runs the last layer only for each row's first token. Layers are not scanned:
+checkpoints and TMix address them one by one, and stacking them inside a step would copy every
+weight and gradient.
 """
 
 import dataclasses

@@ -1,4 +1,9 @@
-"""A pretrained model's tokenizer, reduced to what batching needs."""
+"""A pretrained model's tokenizer, reduced to what batching needs.
+
+transformers is imported only for a tokenizer that has no `tokenizer.json`, because the import takes
+seconds. The peer tests check that our ids and logits match its own, for RoBERTa with
+`add_prefix_space=True`.
+"""
 
 import dataclasses
 import functools

@@ -2,6 +2,8 @@
 
 XLA uses the processor's bfloat16 instructions only for a product of two matrices that gives
 float32, and whose left factor is not transposed. It would run any other at float32's speed.
+The gradients that JAX derives do not have that form, so all three products are written here, in a
+`custom_vjp`. Forward-mode derivatives therefore need float32.
 
 Einsum letters: t token, i input feature, o output feature.
 """

@@ -1,4 +1,8 @@
-"""What this host's devices can do."""
+"""What this host's devices can do.
+
+A frozen language model and evaluation work in chunks that suit a CPU's caches, and in chunks 16
+times as large on an accelerator.
+"""
 
 import functools
 import re

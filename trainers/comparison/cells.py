@@ -1,4 +1,14 @@
-"""Runs one arm on one trial. A cell is short, so it writes no checkpoint and keeps no model."""
+"""Runs one arm on one trial. A cell is short, so it writes no checkpoint and keeps no model.
+
+Its best weights stay in memory, since a checkpoint would take longer than the updates between two
+evaluations.
+
+Cells share compiled programs. The update sees only the part of an augmentation that the loss reads,
+and batches are widened to a power of two, so one program of each size serves all methods that yield
+tokens. A method's first cell plans the sizes and records them, and its other cells use the same. A
+shard that finds no first cell plans them again, since other sizes would round other sums. Small
+sets of rows are scored in coarse sizes too.
+"""
 
 import contextlib
 import dataclasses

@@ -1,4 +1,8 @@
-"""A pytree as a plain list of its leaves, which a compiled program takes five times as quickly."""
+"""A pytree as a plain list of its leaves, which a compiled program takes five times as quickly.
+
+Flattening the NNX modules of BERT-base at every call takes longer than a GPU's step, so the loop
+flattens them once.
+"""
 
 import dataclasses
 from typing import Any

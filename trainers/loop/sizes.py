@@ -1,4 +1,8 @@
-"""The sizes to which a run pads its packed batches. Each is one program to compile."""
+"""The sizes to which a run pads its packed batches. Each is one program to compile.
+
+A run plans at most three from its first batches. The largest has 40% to spare, and a batch that
+outgrows even that compiles its own.
+"""
 
 import functools
 from collections.abc import Sequence

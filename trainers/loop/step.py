@@ -2,6 +2,9 @@
 
 The update's size depends on how many tokens augmentation leaves, which only the device knows. So
 augmentation runs a step ahead, and the host reads its row lengths and packs the update's lanes.
+
+The first program gathers the lengths of all rows, so the hosts agree on a size without padding to a
+fixed one. A synthetic row that came out unchanged has no weight in the loss and is not packed.
 """
 
 import dataclasses

@@ -1,4 +1,8 @@
-"""Runs an augmentation over whole texts, and returns its copies as text."""
+"""Runs an augmentation over whole texts, and returns its copies as text.
+
+`TextAugmenter` groups rows by width, and runs a row again at twice the width if it outgrows its
+batch. If the chain has no model, a token is a whole word, so nothing is downloaded.
+"""
 
 import dataclasses
 import functools

@@ -2,6 +2,9 @@
 
 A chain is cut into stages that pass text on: each method that works on strings, each run of methods
 that edit a batch, `relabel`, and the label filter.
+
+The command `augment` draws again for each copy that was rejected or repeated. Training takes one
+draw, and leaves a copy out if it is rejected or unchanged.
 """
 
 import base64
