@@ -50,7 +50,7 @@ def joined_rows(
     schema = max(labelled, key=lambda part: part.schema.multi_label).schema
     found = [name for part in parts for name in part.classes]
     unseen = other_labels(names, found) if names else []
-    classes = tuple(rows_by_class([*found, *unseen], tables[0], options))
+    classes = (*rows_by_class(found, tables[0], options), *unseen)
     rows = _concatenated(parts, dataclasses.replace(schema, classes=classes))
     _check(rows, tables, options, names, unseen)
     return rows

@@ -18,7 +18,7 @@ from .self_training import Vectors, WeightedVectors, pseudo_label
 
 _NAME_SHARE = 0.5  # Of a class's direction, against 1 for the texts that are nearest to its name.
 _SHARPNESS = 4.0
-_HALF_TRUSTED = 3  # So many texts of a class count half as much as very many.
+_HALF_TRUSTED = 30  # So many texts for each class count half as much as very many.
 _SURE_SHARE, _FEWEST_ROWS, _MOST_ROWS = 0.5, 3, 20
 _NAME_DISTANCE = 0.15
 
@@ -48,8 +48,9 @@ def names_head(names: Float[np.ndarray, "class hidden"], texts: Vectors) -> Regr
     names, centre = names - names.mean(axis=0), texts.mean(axis=0)
     cosines, centred = texts @ names.T, texts - centre
     shares = scipy.special.softmax(_SHARPNESS * cosines / _spread(cosines), axis=1)
-    counts = shares.sum(axis=0)[:, None]
-    nearest = normalize(shares.T @ centred) * counts / (counts + _HALF_TRUSTED)
+    # All classes get the same trust. If those with more texts got more, they would draw yet more.
+    trust = len(texts) / (len(texts) + _HALF_TRUSTED * len(names))
+    nearest = trust * normalize(shares.T @ centred)
     length = np.linalg.norm(names, axis=1).mean() or 1.0
     kernel = (nearest - nearest.mean(axis=0) + _NAME_SHARE * names / length).T
     kernel *= _spread(centred @ names.T) / _spread(centred @ kernel)

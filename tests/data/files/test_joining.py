@@ -34,8 +34,8 @@ def labels(rows):
 )
 def test_with_names_a_file_needs_no_labels(read, texts):
     rows = read(texts, {"n.csv": NAMES})
-    assert (len(rows), rows.classes) == (0, ("login", "refund"))
-    assert rows.schema.descriptions == ("This is cannot log in.", "This is wants money back.")
+    assert (len(rows), rows.classes) == (0, ("refund", "login"))
+    assert rows.schema.descriptions == ("This is wants money back.", "This is cannot log in.")
     assert [text for (text,) in rows.unlabelled] == INBOX.splitlines()
 
 
@@ -51,7 +51,7 @@ def test_with_names_a_file_needs_no_labels(read, texts):
 )
 @pytest.mark.parametrize("texts", [{"a.txt": INBOX}, {"a.csv": "text,queue\nno way in,login\n"}])
 def test_the_names_give_the_classes_that_the_rows_lack(read, texts, names):
-    assert read(texts, names).classes == ("login", "refund")
+    assert sorted(read(texts, names).classes) == ["login", "refund"]
 
 
 @pytest.mark.parametrize(
