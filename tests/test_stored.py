@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import store_caches
+import store_scope
 import store_student
 import store_tasks
 import store_train
+from exports import nearly
 from store_run import COMPARE, FROZEN, SETTINGS
 
 import textgraft
@@ -244,3 +246,13 @@ def test_a_run_of_another_task_is_finished_and_predicts_as_it_did(name, tmp_path
     assert re.sub(number, "", now) == re.sub(number, "", then)
     found, stored = ([*map(float, re.findall(number, text))] for text in (now, then))
     assert found == pytest.approx(stored, abs=1e-4)
+
+
+def test_a_model_with_a_scope_abstains_as_it_did(tmp_path, monkeypatch):
+    monkeypatch.chdir(STORED / "format2_scope")
+    assert launch.main([*store_scope.PREDICT, f"--out={tmp_path}/now.jsonl"]) == 0
+    now, then = (
+        [json.loads(line) for line in path.read_text().splitlines()]
+        for path in (tmp_path / "now.jsonl", Path("predicted.jsonl"))
+    )
+    assert now == nearly(then) and [row["prediction"] for row in now] == ["good", None]
