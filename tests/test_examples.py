@@ -72,6 +72,10 @@ def test_the_notebook_runs(hub_model, tmp_path, monkeypatch):
             exec("".join(cell["source"]), names)
     assert len(names["more"]) > len(names["train"])
     assert names["accuracy"] > 0.7
+    assert names["second"].results_["train"]["rows"] == 40
+    assert names["answers"][0]["prediction"] == "positive"
+    assert [answer["in_scope"] for answer in names["answers"]] == [True, False]
+    assert names["second"].in_scope(names["test"]["text"]).mean() > 0.85
 
 
 @pytest.mark.peers

@@ -22,6 +22,8 @@ def commands(page):
 
 def workdir(words):
     """Where a command trains, if it does. A comparison's workdir may take several commands."""
+    if words[0] == "train" and "--overwrite" in words:
+        return None
     if given := re.search(r"--workdir[= ](\S+)", " ".join(words)):
         return None if words[0] == "compare" else given[1]
     if words[0] == "train":

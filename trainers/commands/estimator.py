@@ -40,6 +40,7 @@ from ..generators.budget import request_budget
 from ..learners.saved_model import SavedModel
 from ..workdir import migrations
 from .estimator_base import Estimator, read_options
+from .suggest import choose_rows
 
 log = logging.getLogger(__name__)
 
@@ -141,6 +142,15 @@ class TextClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
     def in_scope(self, X: Any) -> Bool[np.ndarray, " row"]:
         """Whether each text seems to belong to a class, as about 95% of those that do will."""
         return self._scope(X)[1]
+
+    def suggest(self, X: Any, n: int = 50) -> list[int]:
+        """The places in `X` of up to `n` texts that are most worth labelling.
+
+        They are varied and in scope, and none of them was trained on.
+        """
+        if n < 1 or not (rows := self._rows(X)):
+            raise UserError("suggest takes some texts, and an n of 1 or more.")
+        return choose_rows(self._saved, rows, n, labelled=np.zeros(len(rows), bool))[0]
 
     def min_confidence(self, precision: float) -> float:
         """The confidence from which held-out rows in scope were right with this `precision`."""

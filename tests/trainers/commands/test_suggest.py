@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from toys import write_reviews, write_tagged
 
-from textgraft import launch
+from textgraft import TextClassifier, launch
 
 NEW = [
     "good the good film good was good",
@@ -44,6 +44,11 @@ def test_only_new_rows_in_scope_are_suggested_and_each_once(trained, tmp_path, c
     ]
     said = capsys.readouterr().out
     assert said.count("1 rows were passed over") == 5 and "all that could be chosen" in said
+
+
+def test_the_estimator_gives_the_places_of_the_rows(trained):
+    model = TextClassifier.load(trained[0] / "run")
+    assert sorted(model.suggest(["7 $ 9", NEW[0], "", NEW[1]], n=3)) == [1, 3]
 
 
 def test_train_takes_the_file_back_beside_the_old_rows(trained, tmp_path):
