@@ -134,7 +134,7 @@ def read_dataset(config: DataConfig) -> Dataset:
     plain = {split: without_provenance(table) for split, table in tables.items()}
     names, train = Path(config.label_names).expanduser() if config.label_names else None, None
     if names or config.more:
-        more = [read_table(Path(file).expanduser(), options) for file in config.more]
+        more = [_joined_table(Path(file).expanduser(), options) for file in config.more]
         train = joined_rows([tables["train"], *more], options, names, renames)
     splits = {
         split: with_provenance(examples, tables[split])
@@ -177,13 +177,19 @@ def sample_splits(dataset: Dataset, config: DataConfig, seed: int) -> Splits:
 def _training_tables(
     config: DataConfig, options: ReadOptions
 ) -> tuple[dict[str, Table], Mapping[str, str]]:
-    """Where the classes can come from elsewhere, the first file may have a text a line."""
     path = Path(config.name).expanduser()
     if (config.label_names or config.more) and _is_text_file(path) and path.is_file():
+        return {"train": _joined_table(path, options)}, {}
+    return open_dataset(config.name, options)
+
+
+def _joined_table(path: Path, options: ReadOptions) -> Table:
+    """Where the classes can come from elsewhere, a file may have a text a line."""
+    if _is_text_file(path):
         table = read_table(path, dataclasses.replace(options, training=False))
         if table.lines is None:
-            return {"train": table}, {}
-    return open_dataset(config.name, options)
+            return table
+    return read_table(path, options)
 
 
 def _is_text_file(path: Path) -> bool:

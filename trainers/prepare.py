@@ -126,11 +126,15 @@ def _providers(chain: Chain, pool: data.Examples) -> Providers:
     return Providers(chain.config, pool, chain.providers.seed, chain.teacher)
 
 
-def _offline_copies(chain: Chain, pool: data.Examples) -> list[Copy]:
-    config, providers = chain.config, _providers(chain, pool)
+def _copies(chain: Chain, pool: data.Examples) -> list[Copy]:
+    providers = _providers(chain, pool)
     key = _copies_key(chain, providers)
     keys = [digest([key, number]) for number in range(_copies_per_row(chain, len(pool)))]
-    made = chain.pipeline(providers).copies_of_each_row(keys)
+    return chain.pipeline(providers).copies_of_each_row(keys)
+
+
+def _offline_copies(chain: Chain, pool: data.Examples) -> list[Copy]:
+    config, made = chain.config, _copies(chain, pool)
     counts = count_copies(made)
     listed = ", ".join(f"{count} {why}" for why, count in sorted(counts.items()))
     if "kept" not in counts:
@@ -140,7 +144,6 @@ def _offline_copies(chain: Chain, pool: data.Examples) -> list[Copy]:
         )
     few = counts["kept"] < len(made) / 2
     log.log(logging.WARNING if few else logging.INFO, f"Of {len(made)} copies: {listed}.")
-    del providers
     if LEARNERS[config.learner].updates:
         release_memory()
     return made
@@ -154,7 +157,7 @@ def _noisy_texts(
     order = np.random.default_rng(chain.providers.seed).permutation(len(rows.unlabelled))
     if texts := [rows.unlabelled[row] for row in order[: max(0, _NOISY_ROWS - len(rows))]]:
         pool = data.Examples.of(texts, np.ones((len(texts), 1), np.float32), NO_CLASSES)
-        made = _offline_copies(chain, pool)
+        made = _copies(chain, pool)
         noisy += [(texts[copy.row], copy.texts) for copy in made if not copy.problem]
     return noisy
 

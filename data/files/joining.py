@@ -35,6 +35,9 @@ def joined_rows(
     None for one table that marks entities, to which names add nothing.
     """
     parts: list[Examples] = []
+    known = names_cells(names) if names else []
+    for table in tables if len(tables) > 1 else ():
+        known += [str(cell) for name in named_labels(table, ()) for cell in table.sample(name)]
     for table in tables:
         marked = read_entities(without_provenance(table), options)
         if len(tables) == 1 and marked.form:
@@ -44,7 +47,7 @@ def joined_rows(
                 f"{table.source} {'marks entities' if marked.form else 'is augmented'}, and cannot "
                 "be joined to other files here. Put all rows in one file."
             )
-        parts.append(training_rows(_like(marked, parts, names), renames, whole=False).examples)
+        parts.append(training_rows(_like(marked, parts, known), renames, whole=False).examples)
 
     labelled = [part for part in parts if part.labelled.any()] or parts
     schema = max(labelled, key=lambda part: part.schema.multi_label).schema
@@ -56,8 +59,11 @@ def joined_rows(
     return rows
 
 
-def _like(marked: Marked, before: Sequence[Examples], names: Path | None) -> Marked:
-    """To be read as the tables `before` it were. If it has no labels, it gains empty ones."""
+def _like(marked: Marked, before: Sequence[Examples], known: Sequence[str]) -> Marked:
+    """To be read as the tables `before` it were. If it has no labels, it gains empty ones.
+
+    `known` are the labels that the names or any table's column of labels show.
+    """
     table, options = marked.plain, marked.options
     if before:
         assert before[0].schema.columns
@@ -72,26 +78,32 @@ def _like(marked: Marked, before: Sequence[Examples], names: Path | None) -> Mar
         column = table.find(schema.columns.label)
         if column and not (options.label_column or schema.label_form or column.isdigit()):
             options = dataclasses.replace(options, label_column=column)
-    if not _has_labels(table, texts, options, names):
+    known = [*known, *(name for part in before for name in part.classes)]
+    if not _has_labels(table, texts, options, known):
         table = dataclasses.replace(table, columns={**table.columns, "label": [None] * len(table)})
         options = dataclasses.replace(options, label_column="label")
     return marked._replace(plain=table, options=options)
 
 
 def _has_labels(
-    table: Table, texts: Sequence[str], options: ReadOptions, names: Path | None
+    table: Table, texts: Sequence[str], options: ReadOptions, known: Sequence[str]
 ) -> bool:
     """Beside texts that are to be labelled, a column such as a date is not taken for the labels."""
     if len(table.columns) == len(texts) and not table.nested:
         return False
     if options.label_column or named_labels(table, texts):
         return True
-    others = label_candidates(table, texts)
-    if not names:
+    others = [name for name in label_candidates(table, texts) if name != "prediction"]
+    if not (known and others):
         return bool(others)
-    known = names_cells(names)
     cells = [*others, *(str(cell) for name in others for cell in table.sample(name))]
-    return max(find_classes(cells, known, table), default=HIDDEN) != HIDDEN
+    if max(find_classes(cells, known, table)) != HIDDEN:
+        return True
+    log.warning(
+        f"{table.source} is read as unlabelled, since {others[0]!r} has none of the known labels. "
+        "If that column holds labels, call it 'label'."
+    )
+    return False
 
 
 def _concatenated(parts: Sequence[Examples], schema: Schema) -> Examples:

@@ -22,7 +22,9 @@ log = logging.getLogger(__name__)
 
 _LONGEST_NAME = 5  # Words. A longer description is a sentence already.
 _NAME_COLUMNS = ("label_text", "label_name")
-_HEADS = LABEL_NAMES | {*_NAME_COLUMNS, "id", "code", "name", "names", "text", "description"}
+_LONGEST_HEAD = 3  # Words.
+_LABEL_HEADS = LABEL_NAMES | {*_NAME_COLUMNS, "name", "names"}
+_HEADS = _LABEL_HEADS | {"id", "code", "text", "description"}
 _CODE = re.compile(
     r"(label|class|category|cat|group|cluster|topic|type)(\W*\d+| [a-z])|[a-z]?[\d\W]*"
 )
@@ -66,7 +68,8 @@ def names_cells(path: Path) -> list[str]:
     """All that may be a label in such a file, before it is known which column holds those."""
     table = read_table(path, ReadOptions(header=False))
     keys = [name for name in table.columns if not name.isdigit() or len(table) == 1]
-    return [*keys, *(str(cell) for name in table.columns for cell in table.sample(name))]
+    cells = [*keys, *(str(cell) for name in table.columns for cell in table.sample(name))]
+    return [cell for cell in cells if folded(cell) not in _HEADS]
 
 
 def check_named(rows: Examples, classes: Iterable[int]) -> None:
@@ -125,14 +128,22 @@ def _has_header(
     """The first row may as well be a class that has no rows, so it has to stand out."""
     if find_classes(labels[:1], classes, table) != [HIDDEN]:
         return False
-    if {folded(labels[0]), folded(texts[0])} & _HEADS:
-        return True
     numbers = [is_number(spelling(cell)) for cell in labels]
     words = [len(str(cell).split()) for cell in texts]
-    if len(labels) < 3 or numbers[0]:
+    if words[0] > _LONGEST_HEAD or numbers[0]:
         return False
-    if all(numbers[1:]):
+    if folded(labels[0]) in _LABEL_HEADS or (len(labels) >= 3 and all(numbers[1:])):
         return True
-    if differs := labels is not texts and words[0] == 1 < min(words[1:]):
-        log.warning(f"{table.source}: {labels[0]!r} is taken for a header, and not for a label.")
-    return differs
+    if labels is texts:
+        likely = folded(labels[0]) in _HEADS
+    else:
+        heads = {folded(word) for cell in (labels[0], texts[0]) for word in str(cell).split()}
+        others_have_rows = HIDDEN not in find_classes(labels[1:], classes, table)
+        stands_out = len(labels) >= 3 and (others_have_rows or words[0] == 1 < min(words[1:]))
+        likely = stands_out or bool(heads & _HEADS)
+    if likely:
+        log.warning(
+            f"{table.source}: {labels[0]!r} is taken for a header. If it is a label, put a header "
+            "such as 'label' above it."
+        )
+    return likely

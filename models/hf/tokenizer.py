@@ -72,7 +72,7 @@ class Tokenizer:
     def encode(self, texts: Sequence[str]) -> Sequence[Encoding]:
         # A lone surrogate, which JSON allows, cannot cross into Rust. Its stand-in keeps offsets.
         clean = [text.encode(errors="replace").decode() for text in texts]
-        for literal in self._literals:
+        for literal in self.literals:
             clean = [text.replace(literal, f"({literal[1:]}") for text in clean]
         return self.backend.encode_batch(clean, add_special_tokens=False)
 
@@ -99,7 +99,7 @@ class Tokenizer:
         return np.stack([lettered & ~clitic, clitic])
 
     @functools.cached_property
-    def _literals(self) -> list[str]:
+    def literals(self) -> list[str]:
         """The special tokens that are also ordinary pieces, as XLM-R's "<s>" is."""
         return [
             token.content

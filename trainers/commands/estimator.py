@@ -103,7 +103,7 @@ class TextClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
             return self._fit(labelled_rows(X, y, unlabelled, sample_weight, options, names), given)
 
     def _names(self) -> Mapping[Any, str]:
-        names = self.label_names or {}
+        names = {} if self.label_names is None else self.label_names
         if isinstance(names, str):
             raise UserError("label_names takes a list of labels, or a mapping to their names.")
         return names if isinstance(names, Mapping) else {label: str(label) for label in names}
@@ -115,7 +115,7 @@ class TextClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         config = resolve(
             rows, student_settings(rows, given, self.student) if self.student else given
         )
-        if self.label_names:
+        if self._names():
             check_label_names(config, "label_names")
         if rows.unlabelled and not config.data.use_unlabelled:
             log.warning(f"Left out {len(rows.unlabelled)} rows that have no label.")
@@ -205,7 +205,7 @@ class TextClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         }
         chosen = {"model.name": self.model, "learner": self.learner, "augment.method": method}
         given |= {key: value for key, value in chosen.items() if value}
-        if self.label_names:
+        if self._names():
             given["data.use_label_names"] = True
         if has_unlabelled:
             given["data.use_unlabelled"] = True

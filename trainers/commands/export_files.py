@@ -44,7 +44,7 @@ def write_export(folder: Path, saved: SavedModel, int8: bool) -> None:
     for name in ["predict.py", "entities.py"] if model.schema.entity_types else ["predict.py"]:
         shutil.copyfile(_SCRIPTS / name, folder / name)
     settings = {"graph": graph, **_reading(model, base, max_length), **_answering(saved)}
-    _write_json(folder / SETTINGS, settings | {"files": digests(folder)})
+    _write_json(folder / SETTINGS, settings | {"files": digests(folder, settings)})
 
 
 def _exportable(saved: SavedModel) -> Exportable:
@@ -130,7 +130,7 @@ def _reading(model: Exportable, base: Pretrained, max_length: int) -> dict[str, 
         "prompt": modules.prompt,
         "lower_case": modules.lower_case,
         "special_tokens": tokenizer.pair if together else tokenizer.single,
-        "literals": tokenizer._literals,
+        "literals": tokenizer.literals,
         "word_pattern": f"(?x){_in_oniguruma(WORD.pattern)}",
         "joined_pattern": _in_oniguruma(WITHIN_A_WORD.pattern),
     }

@@ -3,19 +3,21 @@
 import contextlib
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from ...errors import UserError
 from ...permissions import copy_permissions
-from ...storage import files_digest, needing_room
+from ...storage import digest, files_digest, needing_room
 
 SETTINGS = "export.json"
-"""What predict.py reads. It also lists the other files, with a digest of each."""
+"""What predict.py reads. It also has a digest of each other file, and one of its own settings."""
 
 
-def digests(folder: Path) -> dict[str, str]:
-    return {name: files_digest([folder / name]) for name in _names(folder)}
+def digests(folder: Path, settings: Mapping[str, Any]) -> dict[str, str]:
+    files = {name: files_digest([folder / name]) for name in _names(folder)}
+    return files | {SETTINGS: digest(json.dumps(settings))}
 
 
 def export_bytes(folder: Path) -> int:
@@ -61,13 +63,14 @@ def _refuse_to_replace_others(out: Path) -> None:
     if not any(out.iterdir()):
         return
     try:
-        listed = dict(json.loads((out / SETTINGS).read_bytes())["files"])
+        settings = dict(json.loads((out / SETTINGS).read_bytes()))
+        listed = dict(settings.pop("files"))
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         raise UserError(
             f"{out} holds other files, and is not an earlier export. Choose another --out."
         ) from None
-    for name in _names(out):
-        if name != SETTINGS and (name not in listed or listed[name] != files_digest([out / name])):
+    for name, found in digests(out, settings).items():
+        if listed.get(name) != found:
             raise UserError(
                 f"{out / name} was added or changed after the last export, and would be lost. "
                 "Move it, or choose another --out."

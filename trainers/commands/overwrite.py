@@ -36,6 +36,13 @@ def replace_run(
             f"{workdir} holds another kind of run, and --overwrite replaces only a classifier's. "
             "Use another --workdir."
         )
+    config = run.record["config"]
+    for name in filter(None, (config["model"]["name"], config["generator"]["teacher"])):
+        if _is_a_model_of(workdir, Path(name).expanduser()):
+            raise UserError(
+                f"The new run needs the model in {name}, which --overwrite would delete. Use "
+                "another --workdir."
+            )
     new = workdir / records.REPLACEMENT
     with records.claim(workdir):
         # An earlier attempt may not have begun, or have had other rows or settings.
@@ -52,6 +59,10 @@ def finish_replacing(workdir: Path) -> None:
     if new := records.whole_replacement(workdir):
         with records.claim(workdir):
             _put_in_place(new, workdir)
+
+
+def _is_a_model_of(workdir: Path, path: Path) -> bool:
+    return path.resolve() in [(workdir / name).resolve() for name in ("", *_MODELS)]
 
 
 def _put_in_place(new: Path, workdir: Path) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +27,8 @@ from .predict import text_columns
 from .predictions import AddedColumns, Answers
 
 log = logging.getLogger(__name__)
+
+_ANSWER = re.compile(r"prediction(_\d+|_probs|_confidence)?|scope_score|in_scope")
 
 
 class Suggested(NamedTuple):
@@ -132,10 +135,6 @@ def _kept_columns(table: Table, texts: Sequence[str], label: str) -> dict[str, S
         if name in texts:
             has_name = name in table.columns and not name.isdigit()
             kept[name if has_name else usual[name]] = table.cells(name)
-        elif not _is_answer(name) and name != table.find(label):
+        elif not _ANSWER.fullmatch(name) and name != table.find(label):
             kept[f"column_{name}" if name.isdigit() else name] = table.columns[name]
     return kept
-
-
-def _is_answer(column: str) -> bool:
-    return column.startswith(("prediction", "predicted_")) or column in ("scope_score", "in_scope")

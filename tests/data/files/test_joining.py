@@ -97,3 +97,31 @@ def test_files_that_cannot_be_joined_are_refused(read):
         read({"a.txt": INBOX, "b.csv": copies})
     with pytest.raises(UserError, match="holds no labels"):
         read({"a.txt": INBOX, "b.csv": "text,prediction,label\nno way in,refund,\n"})
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("column", ["source", "prediction"])
+def test_a_column_of_an_unlabelled_file_makes_no_classes(read, order, column):
+    inbox = f"text,{column}\n" + "".join(f"text {n},{['web', 'mail'][n % 2]}\n" for n in range(20))
+    files = [("a.csv", "text,label\npay me,refund\nno way in,login\n"), ("u.csv", inbox)]
+    rows = read(dict(files[::order]))
+    assert (rows.classes, len(rows.unlabelled)) == (("login", "refund"), 20)
+
+
+def test_any_of_the_files_may_have_a_text_a_line(read):
+    rows = read({"a.csv": "text,label\npay me,refund\nlet me in,login\n", "b.txt": INBOX})
+    assert [text for (text,) in rows.unlabelled] == INBOX.splitlines()
+
+
+@pytest.mark.parametrize("head", ["Label ID,Label description", "team,what it handles"])
+def test_an_unusual_header_of_the_names_makes_no_class(read, head):
+    names = {"n.csv": NAMES.replace("label,description", head)}
+    rows = read({"a.csv": "text,label\npay me,refund\nlet me in,login\n"}, names)
+    assert rows.classes == ("login", "refund")
+
+
+def test_a_first_label_that_could_be_a_header_is_kept_or_reported(read, caplog):
+    names = "text,questions about SMS messages\nlogin,cannot log in\n"
+    assert read({"a.txt": INBOX}, {"n.csv": names}).classes == ("text", "login")
+    assert read({"a.txt": INBOX}, {"n.txt": "code\ndesign\nsales\n"}).classes == ("design", "sales")
+    assert "'code' is taken for a header" in caplog.text

@@ -160,6 +160,14 @@ def test_an_earlier_export_is_replaced_through_a_link(run):
     assert [path.name for path in Path("out/onnx").iterdir()] == ["model_quantized.onnx"]
 
 
+def test_edited_settings_are_not_lost(run):
+    export_model(run, "out")
+    settings = json.loads((path := Path("out/export.json")).read_bytes())
+    path.write_text(json.dumps(settings | {"classes": ["no", "yes"]}))
+    with pytest.raises(UserError, match=r"export\.json was added or changed"):
+        export_model(run, "out")
+
+
 @pytest.mark.parametrize("name", ["Dockerfile", "predict.py"])
 def test_a_file_that_was_added_or_edited_is_not_lost(run, name):
     export_model(run, "out")

@@ -46,6 +46,11 @@ def test_a_changed_file_replaces_the_run_only_when_asked_and_the_users_files_sta
         assert train(*flags) == 0 and "had already finished" in capsys.readouterr().err
 
 
+def test_a_model_that_the_new_run_needs_is_not_deleted(train, capsys):
+    assert train("--overwrite", "--model=run/model") == 2 and classes() == OLD
+    assert "which --overwrite would delete" in capsys.readouterr().err
+
+
 def test_what_is_no_classifiers_run_is_never_replaced(train, capsys):
     Path("run/run.json").write_text(json.dumps({"format": 2, "kind": "comparison"}))
     assert train("--overwrite") == 2 and "another kind of run" in capsys.readouterr().err

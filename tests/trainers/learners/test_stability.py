@@ -33,6 +33,11 @@ def test_unlabelled_rows_get_typos_too(config):
     assert {copy.row for copy in training.copies} == set(range(24))
 
 
+def test_an_unlabelled_row_with_no_letters_does_no_harm(config):
+    training = training_data(config(), dataclasses.replace(rows(0), unlabelled=[("42",)]))
+    assert {clean for clean, _ in training.noisy} == set(TEXTS[:24])
+
+
 @pytest.mark.parametrize(
     "changes", [{"augment.stability": False}, {"augment.gamma": 0.5}, {"augment.originals": False}]
 )
