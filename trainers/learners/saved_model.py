@@ -69,12 +69,16 @@ def copy_model(folder: Path, path: Path) -> None:
     """`path` must be new, empty, or another model's folder, whose model is then replaced."""
     record, names = model_files.read_record(folder), model_files.own_files(folder)
     model_files.refuse_to_replace_others(path, names)
-    known = TrainingRows.find(folder, record.pop("checksum"))
+    checksum = record.pop("checksum")
+    known = TrainingRows.find(folder, checksum)
     with model_files.replacing_model(path) as scratch:
         for name in names:
             (scratch / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(folder / name, scratch / name)
-        checksum = model_files.write_record(scratch, record)
+        if checksum:  # The keys that migrations added would change it.
+            shutil.copyfile(folder / RECORD, scratch / RECORD)
+        else:
+            checksum = model_files.write_record(scratch, record)
         if known:
             known.save(checksum)
 
