@@ -40,6 +40,7 @@ from ..generators.budget import request_budget
 from ..learners.saved_model import SavedModel
 from ..workdir import migrations
 from .estimator_base import Estimator, read_options
+from .predictions import Answers
 from .suggest import choose_rows
 
 log = logging.getLogger(__name__)
@@ -241,7 +242,7 @@ class TextClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         return logits
 
     def _scope(self, X: Any) -> tuple[Float[np.ndarray, " row"], Bool[np.ndarray, " row"]]:
-        if (scope := self._saved.scope) is None:
+        if self._saved.scope is None:
             raise UserError(
                 "This model cannot tell which texts are out of scope. That takes an encoder of "
                 "single texts with one label each, which this release has trained on two or more "
@@ -249,9 +250,10 @@ class TextClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
             )
         if not (rows := self._rows(X)):
             return np.zeros(0), np.zeros(0, bool)
-        logits, margins = scope.read(self._model, rows)
+        found = Answers.of(self._saved, rows)
+        assert found.scope_scores is not None
         has_text = np.array([bool(text.strip()) for (text,) in rows])
-        return scope.scores(margins) * has_text, scope.contains(margins, logits) & has_text
+        return found.scope_scores * has_text, found.in_scope & has_text
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,13 +15,13 @@ from ..workdir import gcs
 from .export_check import Agreement, compare, find_rows
 from .export_files import write_export
 from .export_folder import export_bytes, replacing_export
+from .terminal import MAIN_METRICS
 
 _TOLERANCE = 1e-3  # Of a probability.
 _ROUNDING = 1e-5  # About the most that two runtimes differ by in a unit vector.
 _TIES = 0.01  # The share of rows whose answer rounding may change.
 # The most rows and characters to check on. It takes more to measure a cost than to find a fault.
 _FOR_FAULTS, _FOR_COST = (200, 30_000), (2000, 300_000)
-_METRICS = {"accuracy": "accuracy", "micro_f1": "micro F1", "entity_f1": "entity F1"}
 
 
 class Exported(NamedTuple):
@@ -83,7 +83,7 @@ def export_model(workdir: str | Path, out: str | Path, int8: bool = False) -> Ex
         rows = find_rows(find_model(local).parent, saved)
         agreement = compare(folder, saved, rows.first(*_FOR_FAULTS))
         _refuse_disagreement(agreement, saved.scope)
-        metric = _METRICS[saved.model.schema.task.main_metric]
+        metric = MAIN_METRICS[saved.model.schema.task.main_metric]
         done = Exported(out, metric, export_bytes(folder), agreement)
         if int8:
             shutil.rmtree(folder)

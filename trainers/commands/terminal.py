@@ -14,7 +14,7 @@ from .predictions import Predicted
 _CLASSES, _CONFUSIONS, _SUSPECTS = 5, 3, 10
 _NOTABLE = 0.1  # The share of rows with unknown tokens from which the report tells of them.
 _FAR_BEHIND, _FEWEST_LOST_ROWS = 0.05, 3  # A row or two can be chance, however few there are.
-_MAIN_METRICS = {"accuracy": "accuracy", "micro_f1": "micro F1", "entity_f1": "entity F1"}
+MAIN_METRICS = {"accuracy": "accuracy", "micro_f1": "micro F1", "entity_f1": "entity F1"}
 
 
 def terminal_report(results: Mapping[str, Any]) -> str:
@@ -42,7 +42,7 @@ def benchmark_scores(results: Mapping[str, Any]) -> Iterator[str]:
     """The lines that a config's run ends with."""
     for split in ("dev", "test"):
         if main := main_metric(scores := results.get(split, {})):
-            line = f"{split} {_MAIN_METRICS[main]}: {scores[main]:.2%} of {scores['rows']} rows"
+            line = f"{split} {MAIN_METRICS[main]}: {scores[main]:.2%} of {scores['rows']} rows"
             if (metric := _selecting_metric(results)) != main:
                 line += f"; {metric}: {scores[metric]:.2%}"
             yield (
@@ -84,13 +84,13 @@ def describe_predictions(done: Predicted) -> Iterator[str]:
 
 def main_metric(scores: Mapping[str, Any]) -> str | None:
     """That of the task which these scores are of. None if nothing was scored."""
-    return next((name for name in _MAIN_METRICS if name in scores), None)
+    return next((name for name in MAIN_METRICS if name in scores), None)
 
 
 def describe_scores(scores: Mapping[str, Any], rows: str) -> str:
     """`scores` were taken on the `rows` that this phrase names."""
     main = main_metric(scores) or ""
-    title = _MAIN_METRICS[main][0].upper() + _MAIN_METRICS[main][1:]
+    title = MAIN_METRICS[main][0].upper() + MAIN_METRICS[main][1:]
     lines = [f"{title}: {_with_interval(scores, main, 'interval')} on {scores['rows']} {rows}."]
     if "interval" not in scores:
         return lines[0]
@@ -159,7 +159,7 @@ def _without(scores: Mapping[str, Any], new: Mapping[str, Any], what: str) -> st
         return f"All of these rows {what}, so this is no score on new rows."
     return (
         f"{scores['rows'] - new['rows']} of these rows {what}. On the other {new['rows']}, the "
-        f"{_MAIN_METRICS[main]} is {new[main]:.1%}."
+        f"{MAIN_METRICS[main]} is {new[main]:.1%}."
     )
 
 
@@ -238,7 +238,7 @@ def _beside_teacher(results: Mapping[str, Any]) -> str:
         ]
         for role, own in ((role, results[role]) for role in ("teacher", "student"))
     ]
-    return _table(rows, "", "model", _MAIN_METRICS[main], "size", "rows a second")
+    return _table(rows, "", "model", MAIN_METRICS[main], "size", "rows a second")
 
 
 def _far_behind(results: Mapping[str, Any]) -> Iterator[str]:
