@@ -27,8 +27,11 @@ STANDARD_INPUT, STANDARD_OUTPUT = Path("<stdin>"), Path("<stdout>")
 
 _COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLOCK_BYTES = 2**18
-_EVIDENCE_BYTES = 2**20  # chardet weighs a quarter of this. Later bytes can only rule a guess out.
+_EVIDENCE_BYTES = 2**20
 _INNER_BYTES = bytes(range(ord("0"), 256))  # No lower one is a part of a longer character.
+_PLAIN = rb"[\x01-\x1a\x1c-\x7f]"  # NUL is a sign of UTF-16, and ESC of ISO 2022.
+_LONG_ASCII = re.compile(rb"(%b{64})(?:%b{4})+(?=%b{64})" % (_PLAIN, _PLAIN, _PLAIN))
+"""It matches a multiple of four bytes, which keeps the characters of UTF-16 and UTF-32 whole."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -170,30 +173,32 @@ def _first_broken(content: Scratch, encoding: str) -> int | None:
 
 
 def _detected(content: Scratch) -> str:
-    """The encoding that chardet finds, or UTF-8 if it finds none, as for a log of control codes.
+    """The encoding that chardet finds, or UTF-8 if it finds none, as for a log of control codes."""
+    import chardet  # Not above, since it is slow to import.
 
-    Of a long file, it is shown the start, and then each place that its last answer cannot read.
+    evidence = _evidence(content)
+    encoding = chardet.detect(
+        evidence,
+        max_bytes=max(len(evidence), 1),
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=not evidence.isascii(),
+    )["encoding"]
+    return "utf-8" if encoding is None or encoding == "ascii" else encoding
+
+
+def _evidence(content: Scratch) -> bytes:
+    """The start of the file, with only the ends of each long run of ASCII.
+
+    chardet weighs the first bytes alone, so English rows would hide the Russian ones after them.
     """
-    import chardet  # Not above, since few files need it.
-
-    evidence, tried = _excerpt(content, 0, _EVIDENCE_BYTES), set()
-    while True:
-        size, era = max(len(evidence), 1), chardet.EncodingEra.MODERN_WEB
-        encoding = chardet.detect(evidence, max_bytes=size, encoding_era=era)["encoding"] or "utf-8"
-        if content.size <= _EVIDENCE_BYTES or encoding in tried:
-            return encoding
-        if (place := _first_broken(content, encoding)) is None:
-            return encoding
-        evidence += _excerpt(content, max(place - _EVIDENCE_BYTES // 16, 0), _EVIDENCE_BYTES // 8)
-        tried.add(encoding)
-
-
-def _excerpt(content: Scratch, start: int, size: int) -> bytes:
-    """About so many bytes, without a character that is cut at either end."""
-    excerpt = content.read(start, size)
-    if start + size < content.size:
-        excerpt = excerpt.rstrip(_INNER_BYTES) or excerpt
-    return excerpt.lstrip(_INNER_BYTES) if start else excerpt
+    evidence = b""
+    for first in range(0, content.size, _BLOCK_BYTES):
+        if len(evidence) >= _EVIDENCE_BYTES:
+            return evidence.rstrip(_INNER_BYTES) or evidence
+        # A run may have begun in the last block.
+        evidence, tail = evidence[:-256], evidence[-256:] + content.read(first, _BLOCK_BYTES)
+        evidence += _LONG_ASCII.sub(rb"\1", tail)
+    return evidence
 
 
 def _refuse_damaged_utf_8(content: Scratch, path: Path, options: ReadOptions) -> None:

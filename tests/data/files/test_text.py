@@ -67,6 +67,28 @@ def test_the_end_of_a_long_file_decides_its_encoding(encoding):
     assert decoded(text.encode(encoding)) == text
 
 
+@pytest.mark.parametrize("repeats", [300, 15_000])
+@pytest.mark.parametrize(
+    ("texts", "encoding"),
+    [
+        (RUSSIAN, "cp1251"),
+        (RUSSIAN, "utf-16-le"),
+        (TURKISH, "cp1254"),
+        (CHINESE, "gbk"),
+        (JAPANESE, "cp932"),
+        (JAPANESE, "iso2022_jp"),
+    ],
+)
+def test_english_rows_do_not_hide_the_code_page_of_later_ones(texts, encoding, repeats):
+    text = table([*ENGLISH * repeats, *texts])
+    assert decoded(text.encode(encoding)) == text
+
+
+def test_a_curly_quote_at_the_end_of_a_long_french_file_is_no_control_code():
+    text = table([*["Le café était très bon", "Nous irons à Noël"] * 30_000, "C’est cher"])
+    assert decoded(text.encode("cp1252")) == text
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk"])
 def test_a_long_file_is_not_judged_by_a_character_that_is_cut(encoding):
     text = table(CHINESE * 20_000)
@@ -74,5 +96,5 @@ def test_a_long_file_is_not_judged_by_a_character_that_is_cut(encoding):
 
 
 def test_a_broken_byte_at_the_end_of_a_long_file_is_found():
-    with pytest.raises(UserError, match="line 60002: the byte after 'caf' is not UTF-8"):
+    with pytest.raises(UserError, match="line 60002: the byte after 'caf' is not utf-8"):
         decoded(table(RUSSIAN * 15_000).replace("\n", "\r\n").encode() + b"caf\xe9,a\r\n")
