@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
-from ... import hosts
+from ... import __version__, hosts
 from ...errors import Damaged, UserError
 from ...storage import clear_scratch, lock, needing_room, replacing
 from .checkpoints import Checkpoints
@@ -30,7 +30,7 @@ _MEANINGS = {
     "data.dev_digest": " (the dev rows have changed)",
     "data.test_digest": " (the test rows have changed)",
 }
-_LIBRARIES = ("textgraft", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers")
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers")
 
 
 class Run(NamedTuple):
@@ -216,7 +216,7 @@ def write_json(path: Path, content: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
+    found = {"python": platform.python_version(), "textgraft": __version__}
     for name in _LIBRARIES:
         # A copy that is merely on the path has no metadata, which must not cost a run its results.
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
