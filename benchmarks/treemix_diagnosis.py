@@ -6,6 +6,10 @@ keeps the best score on the split that it reports. This applies each alone, and 
 The last of them chooses a model on the rows that score it, so these figures are a diagnosis, and
 are no scores of textgraft's.
 
+The encoder is a two-layer BERT at ten times the paper's rate. On 490 rows held out of RTE's
+training file it scores 61%, where the MiniLM sentence encoders of three and six layers score 53%
+and 56%. With a GPU, pass `--model google-bert/bert-base-uncased --learning-rate 2e-5`.
+
 Run it again to resume, or with --table to see the runs that have finished. On a CPU, a process for
 each core is quickest, as in `taskset -c 0 python ...`.
 """
@@ -23,10 +27,10 @@ import numpy as np
 import recorded
 from jaxtyping import Array, Bool, PRNGKeyArray
 from recorded import Outcome, Run
+from relabel import SMALL_BERT
 from tabulate import tabulate
 
 from textgraft import configs, data
-from textgraft.configs.schema import MINILM
 from textgraft.models import Layout
 from textgraft.trainers.comparison.statistics import Scores
 from textgraft.trainers.fit import check
@@ -110,7 +114,7 @@ def evaluations(
 
 
 @tuned_for_training()
-def make(model: str, run: Run) -> Outcome:
+def make(flags: argparse.Namespace, run: Run) -> Outcome:
     """Every arm passes over all training rows five times. RTE's dev rows are the test rows."""
     arm, folder = ARMS[run.arm], Path(os.environ["TEXTGRAFT_DATA"], run.dataset)
     settings = {
@@ -118,7 +122,8 @@ def make(model: str, run: Run) -> Outcome:
         "data.name": str(folder / "train.tsv"),
         "data.test": str(folder / "dev.tsv"),
         "data.dev_fraction": 0,
-        "model.name": model,
+        "model.name": flags.model,
+        "train.learning_rate": flags.learning_rate,
         "train.repeats": 1,
         "train.batch_size": arm.batch_size,
         "train.accumulation": arm.batch_size // 32,
@@ -149,14 +154,15 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--table", action="store_true")
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--model", default=MINILM)
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--model", default=SMALL_BERT)
+    parser.add_argument("--learning-rate", type=float, default=2e-4)
     parser.add_argument("--results", type=Path, default=recorded.RESULTS)
     flags = parser.parse_args()
     path = flags.results / f"treemix_diagnosis_{Path(flags.model).name}.jsonl"
     if not flags.table:
         runs = [Run("rte", arm, seed) for seed in range(flags.seeds) for arm in ARMS]
-        recorded.run_missing(path, runs, functools.partial(make, flags.model))
+        recorded.run_missing(path, runs, functools.partial(make, flags))
     print(table(path))
 
 
