@@ -9,6 +9,7 @@ each core is quickest, as in `taskset -c 0 python ...`.
 
 import argparse
 import functools
+import itertools
 import shutil
 from pathlib import Path
 
@@ -73,13 +74,14 @@ EXPERIMENTS = {
 
 
 def table(path: Path, datasets: tuple[str, ...], arms: list[str]) -> str:
-    """Each arm's accuracy, and its gain over the arm before it."""
-    lines, columns = recorded.read(path), {"": ["seeds", *arms]}
+    """Each arm's accuracy, and its gain over each arm before it."""
+    pairs = [(arm, rival) for rival, arm in itertools.combinations(arms, 2)]
+    columns = {"": ["seeds", *arms, *(f"{arm} over {rival}" for arm, rival in pairs)]}
+    lines = recorded.read(path)
     for dataset in datasets:
         if scores := recorded.paired(lines, dataset, arms):
             means = [f"{100 * scores.arms[arm].mean():.1f}" for arm in arms]
-            gains = [recorded.gain(scores, *pair) for pair in zip(arms[1:], arms, strict=False)]
-            columns |= {dataset: [scores.runs, *means], f"gain on {dataset}": ["", "", *gains]}
+            columns[dataset] = [str(scores.runs), *means, *recorded.gains(scores, pairs)]
     return tabulate(columns, "keys", "github", disable_numparse=True)
 
 

@@ -20,7 +20,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from textgraft.storage import digest
-from textgraft.trainers.comparison.statistics import Difference, Scores
+from textgraft.trainers.comparison.statistics import ALPHA, Difference, Scores, holm
 from textgraft.trainers.runtime.memory import release_memory
 
 RESULTS = Path(__file__).with_name("results")
@@ -77,6 +77,16 @@ def gain(scores: Scores, arm: str, rival: str) -> str:
     difference: Difference | None = scores.difference(arm, rival)
     low, high = difference.interval if difference else (np.nan, np.nan)
     return f"{100 * scores.gain(arm, rival):+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
+
+
+def gains(scores: Scores, pairs: list[tuple[str, str]]) -> list[str]:
+    """The `gain` of each arm and rival, in bold if it is significant after Holm's correction."""
+    differences = [scores.difference(*pair) for pair in pairs]
+    p_values = holm([own.p if own else 1.0 for own in differences], len(pairs))
+    return [
+        f"**{gain(scores, *pair)}**" if p < ALPHA else gain(scores, *pair)
+        for pair, p in zip(pairs, p_values, strict=True)
+    ]
 
 
 def _record(path: Path, run: Run, make: Callable[[Run], Outcome]) -> None:
