@@ -20,7 +20,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from textgraft.storage import digest
-from textgraft.trainers.comparison.statistics import ALPHA, Difference, Scores, holm
+from textgraft.trainers.comparison.statistics import ALPHA, Scores, holm
 from textgraft.trainers.runtime.memory import release_memory
 
 RESULTS = Path(__file__).with_name("results")
@@ -73,10 +73,12 @@ def paired(
 
 
 def gain(scores: Scores, arm: str, rival: str) -> str:
-    """In points, with the interval that `compare` would give."""
-    difference: Difference | None = scores.difference(arm, rival)
-    low, high = difference.interval if difference else (np.nan, np.nan)
-    return f"{100 * scores.gain(arm, rival):+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
+    """In points, with the interval that `compare` would give. One seed gives none."""
+    mean = f"{100 * scores.gain(arm, rival):+.1f}"
+    if (difference := scores.difference(arm, rival)) is None:
+        return mean
+    low, high = difference.interval
+    return f"{mean} ({100 * low:+.1f} to {100 * high:+.1f})"
 
 
 def gains(scores: Scores, pairs: list[tuple[str, str]]) -> list[str]:
