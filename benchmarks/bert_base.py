@@ -13,6 +13,7 @@ import itertools
 import shutil
 from pathlib import Path
 
+import numpy as np
 import recorded
 from recorded import Outcome, Run
 from tabulate import tabulate
@@ -78,10 +79,13 @@ def table(path: Path, datasets: tuple[str, ...], arms: list[str]) -> str:
     pairs = [(arm, rival) for rival, arm in itertools.combinations(arms, 2)]
     columns = {"": ["seeds", *arms, *(f"{arm} over {rival}" for arm, rival in pairs)]}
     lines = recorded.read(path)
-    for dataset in datasets:
-        if scores := recorded.paired(lines, dataset, arms):
-            means = [f"{100 * scores.arms[arm].mean():.1f}" for arm in arms]
-            columns[dataset] = [str(scores.runs), *means, *recorded.gains(scores, pairs)]
+    groups = {name: [own] for name in datasets if (own := recorded.paired(lines, name, arms))}
+    if len(groups) > 1:
+        groups["mean"] = [own for [own] in groups.values()]
+    for name, group in groups.items():
+        seeds = str(min(own.runs for own in group))
+        means = [f"{100 * np.mean([own.arms[arm].mean() for own in group]):.1f}" for arm in arms]
+        columns[name] = [seeds, *means, *recorded.gains(group, pairs)]
     return tabulate(columns, "keys", "github", disable_numparse=True)
 
 

@@ -20,7 +20,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from textgraft.storage import digest
-from textgraft.trainers.comparison.statistics import ALPHA, Scores, holm
+from textgraft.trainers.comparison.statistics import ALPHA, Difference, Scores, holm
 from textgraft.trainers.runtime.memory import release_memory
 
 RESULTS = Path(__file__).with_name("results")
@@ -72,23 +72,30 @@ def paired(
     )
 
 
-def gain(scores: Scores, arm: str, rival: str) -> str:
-    """In points, with the interval that `compare` would give. One seed gives none."""
-    mean = f"{100 * scores.gain(arm, rival):+.1f}"
-    if (difference := scores.difference(arm, rival)) is None:
-        return mean
-    low, high = difference.interval
-    return f"{mean} ({100 * low:+.1f} to {100 * high:+.1f})"
+def gains(datasets: list[Scores], pairs: list[tuple[str, str]]) -> list[str]:
+    """Each arm's gain over its rival in points, as a mean of the datasets.
+
+    It has the interval that `compare` would give, unless there is only one seed. It is bold if it
+    is significant after Holm's correction.
+    """
+    if min(scores.runs for scores in datasets) < 2:
+        return [f"{100 * np.mean([own.gain(*pair) for own in datasets]):+.1f}" for pair in pairs]
+    differences = [_mean([own.difference(*pair) for own in datasets]) for pair in pairs]
+    p_values, cells = holm([own.p for own in differences], len(pairs)), []
+    for difference, p in zip(differences, p_values, strict=True):
+        low, high = difference.interval
+        cell = f"{100 * difference.mean:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
+        cells.append(f"**{cell}**" if p < ALPHA else cell)
+    return cells
 
 
-def gains(scores: Scores, pairs: list[tuple[str, str]]) -> list[str]:
-    """The `gain` of each arm and rival, in bold if it is significant after Holm's correction."""
-    differences = [scores.difference(*pair) for pair in pairs]
-    p_values = holm([own.p if own else 1.0 for own in differences], len(pairs))
-    return [
-        f"**{gain(scores, *pair)}**" if p < ALPHA else gain(scores, *pair)
-        for pair, p in zip(pairs, p_values, strict=True)
-    ]
+def _mean(differences: list[Difference]) -> Difference:
+    """The errors of different datasets are independent."""
+    return Difference(
+        float(np.mean([own.mean for own in differences])),
+        [part / len(differences) ** 2 for own in differences for part in own.variances],
+        [part for own in differences for part in own.freedoms],
+    )
 
 
 def _record(path: Path, run: Run, make: Callable[[Run], Outcome]) -> None:

@@ -143,8 +143,9 @@ def table(path: Path) -> str:
             return "No seed has finished all its runs."
         gains[name] = scores.arms[treemix] - scores.arms[baseline]
         means = [f"{100 * scores.arms[arm].mean():.1f}" for arm in (baseline, treemix)]
-        added = recorded.gain(Scores(dict(gains)), name, FAIR) if name != FAIR else ""
-        rows.append([name, scores.runs, *means, recorded.gain(scores, treemix, baseline), added])
+        rows.append([name, scores.runs, *means, *recorded.gains([scores], [(treemix, baseline)])])
+    added = recorded.gains([Scores(gains)], [(name, FAIR) for name in gains if name != FAIR])
+    rows = [[*row, cell] for row, cell in zip(rows, ["", *added], strict=True)]
     columns = ["", "seeds", "baseline", "TreeMix", "gain", "more than in a fair comparison"]
     return tabulate(rows, columns, "github", disable_numparse=True)
 
