@@ -160,7 +160,8 @@ def main() -> None:
     parser.add_argument("--learning-rate", type=float, default=2e-4)
     parser.add_argument("--results", type=Path, default=recorded.RESULTS)
     flags = parser.parse_args()
-    path = flags.results / f"treemix_diagnosis_{Path(flags.model).name}.jsonl"
+    name = f"treemix_diagnosis_{Path(flags.model).name}_{flags.learning_rate:g}.jsonl"
+    path = flags.results / name
     if not flags.table:
         runs = [Run("rte", arm, seed) for seed in range(flags.seeds) for arm in ARMS]
         recorded.run_missing(path, runs, functools.partial(make, flags))
