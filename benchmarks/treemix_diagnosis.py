@@ -6,8 +6,8 @@ keeps the best score on the split that it reports. This applies each alone, and 
 The last of them chooses a model on the rows that score it, so these figures are a diagnosis, and
 are no scores of textgraft's.
 
-The encoder is a two-layer BERT at ten times the paper's rate. On 490 rows held out of RTE's
-training file it scores 61%, where the MiniLM sentence encoders of three and six layers score 53%
+By default the encoder is a two-layer BERT at ten times the paper's rate. On 490 rows held out of
+RTE's training file it scores 61%, where MiniLM sentence encoders of three and six layers score 53%
 and 56%. With a GPU, pass `--model google-bert/bert-base-uncased --learning-rate 2e-5`.
 
 Run it again to resume, or with --table to see the runs that have finished. On a CPU, a process for
