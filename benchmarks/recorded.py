@@ -21,6 +21,7 @@ from jaxtyping import Bool
 
 from textgraft.storage import digest
 from textgraft.trainers.comparison.statistics import ALPHA, Difference, Scores, holm
+from textgraft.trainers.comparison.verdict import points
 from textgraft.trainers.runtime.memory import release_memory
 
 RESULTS = Path(__file__).with_name("results")
@@ -78,24 +79,23 @@ def gains(datasets: list[Scores], pairs: list[tuple[str, str]]) -> list[str]:
     It has the interval that `compare` would give, unless there is only one seed. It is bold if it
     is significant after Holm's correction.
     """
-    if min(scores.runs for scores in datasets) < 2:
-        return [f"{100 * np.mean([own.gain(*pair) for own in datasets]):+.1f}" for pair in pairs]
-    differences = [_mean([own.difference(*pair) for own in datasets]) for pair in pairs]
-    p_values, cells = holm([own.p for own in differences], len(pairs)), []
-    for difference, p in zip(differences, p_values, strict=True):
-        low, high = difference.interval
-        cell = f"{100 * difference.mean:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
-        cells.append(f"**{cell}**" if p < ALPHA else cell)
-    return cells
+    means = [mean_gain(datasets, *pair) for pair in pairs]
+    p_values = holm([mean.get("p", 1.0) for mean in means], len(pairs))
+    return [
+        f"**{points(mean)}**" if p < ALPHA else points(mean)
+        for mean, p in zip(means, p_values, strict=True)
+    ]
 
 
-def _mean(differences: list[Difference]) -> Difference:
-    """The errors of different datasets are independent."""
-    return Difference(
-        float(np.mean([own.mean for own in differences])),
-        [part / len(differences) ** 2 for own in differences for part in own.variances],
-        [part for own in differences for part in own.freedoms],
-    )
+def mean_gain(datasets: list[Scores], arm: str, rival: str) -> dict[str, float]:
+    """As `described` gives it for one dataset. The errors of different ones are independent."""
+    mean = float(np.mean([own.gain(arm, rival) for own in datasets]))
+    differences = [own.difference(arm, rival) for own in datasets]
+    if None in differences:
+        return {"mean": mean}
+    variances = [part / len(datasets) ** 2 for own in differences for part in own.variances]
+    found = Difference(mean, variances, [part for own in differences for part in own.freedoms])
+    return {"mean": mean, "low": found.interval[0], "high": found.interval[1], "p": found.p}
 
 
 def _record(path: Path, run: Run, make: Callable[[Run], Outcome]) -> None:

@@ -13,6 +13,7 @@ import functools
 from pathlib import Path
 
 import numpy as np
+from recorded import mean_gain
 from tabulate import tabulate
 
 from textgraft import configs, data
@@ -75,17 +76,13 @@ def run(name: str, seed: int, methods: list[str]) -> dict[str, str]:
 
 
 def table(scores: dict[str, Scores]) -> str:
-    """The datasets' errors are independent, which gives the interval of their mean."""
     rows = [["seeds", *(str(own.runs) for own in scores.values())]]
     for name in ("teacher", "duplicate"):
         means = [100 * own.arms[name].mean() for own in scores.values()]
         rows.append([f"accuracy of {name}", *(f"{x:.1f}" for x in (*means, np.mean(means)))])
     students = [Scores({name: own.arms[name] for name in METHODS}) for own in scores.values()]
     for pair in PAIRS:
-        gains = [described(own, *pair) for own in students]
-        mean = np.mean([gain["mean"] for gain in gains])
-        half = np.linalg.norm([gain["high"] - gain["mean"] for gain in gains]) / len(gains)
-        gains.append({"mean": mean, "low": mean - half, "high": mean + half})
+        gains = [*(described(own, *pair) for own in students), mean_gain(students, *pair)]
         cells = [points(g) if g["low"] <= 0 <= g["high"] else f"**{points(g)}**" for g in gains]
         rows.append(["`{}` over `{}`".format(*pair), *cells])
     sizes = [np.median([own.difference(*p).detectable(1) for p in PAIRS]) for own in students]
