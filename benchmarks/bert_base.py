@@ -58,7 +58,7 @@ def smoothing(flags: argparse.Namespace, run: Run) -> Outcome:
 
 def treemix(flags: argparse.Namespace, run: Run) -> Outcome:
     settings = {"seed": run.seed, "augment.method": run.arm, "model.name": flags.model}
-    config = configs.load("treemix_sst2", settings | {"train.checkpoint_every": 25})
+    config = configs.load("treemix_sst2", settings)
     workdir = flags.workdir / f"{run.arm}{run.seed}"
     results = textgraft.train(config, workdir)
     test = data.load_splits(config.data, config.seed).test
