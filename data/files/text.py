@@ -209,7 +209,7 @@ def _refuse_damaged_utf_8(content: Scratch, path: Path, options: ReadOptions) ->
         beyond_ascii += len(text) - len(text.encode("ascii", errors="ignore"))
     intact = beyond_ascii - broken
     if intact >= broken and (place := _first_broken(content, "utf-8")) is not None:
-        raise _broken(path, content, place, "UTF-8", options)
+        raise _broken(path, content, place, "utf-8", options)
 
 
 def _broken(
@@ -223,7 +223,7 @@ def _broken(
         before = (before + block)[-30:]
     before = re.split(r"[\r\n]", before)[-1]
     return UserError(
-        f"{path}, line {number}: the byte after {before!r} is not {encoding} text. "
+        f"{path}, line {number}: the byte after {before!r} is not {encoding.upper()} text. "
         f"Repair that line and save the file as UTF-8{options.or_set('encoding', 'NAME')}"
     )
 

@@ -57,7 +57,7 @@ def test_utf_8_with_a_broken_byte_is_refused_at_its_line(texts, encoding, line_e
 
 def test_a_named_encoding_is_obeyed():
     assert decoded("5€".encode(), encoding="cp1252") == "5â‚¬"
-    with pytest.raises(UserError, match="line 2: the byte after 'caf' is not utf-8"):
+    with pytest.raises(UserError, match="line 2: the byte after 'caf' is not UTF-8"):
         decoded("text\ncafé\n".encode("cp1252"), encoding="utf-8")
 
 
@@ -96,5 +96,5 @@ def test_a_long_file_is_not_judged_by_a_character_that_is_cut(encoding):
 
 
 def test_a_broken_byte_at_the_end_of_a_long_file_is_found():
-    with pytest.raises(UserError, match="line 60002: the byte after 'caf' is not utf-8"):
+    with pytest.raises(UserError, match="line 60002: the byte after 'caf' is not UTF-8"):
         decoded(table(RUSSIAN * 15_000).replace("\n", "\r\n").encode() + b"caf\xe9,a\r\n")
