@@ -57,6 +57,9 @@ def private_cache(tmp_path_factory):
         programs = os.environ.get("JAX_COMPILATION_CACHE_DIR", str(shared / "xla"))
         jax.config.update("jax_compilation_cache_dir", programs)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.03)
+        # So do the processes that they start. JAX would keep only what took a second to compile.
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", programs)
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         yield
 
 

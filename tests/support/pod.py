@@ -42,12 +42,7 @@ def started(folder, command):
     """Two processes of two devices. Each has its own folder and cache, as if on its own disk."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    environment = os.environ | {
-        "TEXTGRAFT_CACHE": "cache",
-        "JAX_NUM_CPU_DEVICES": "2",
-        "JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir,
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-    }
+    environment = os.environ | {"TEXTGRAFT_CACHE": "cache", "JAX_NUM_CPU_DEVICES": "2"}
     processes = []
     try:
         for host in range(2):

@@ -37,7 +37,8 @@ assert programs() == 1
 
 def test_training_keeps_its_programs_and_then_leaves_the_process_as_it_was(tmp_path):
     environment = os.environ | {"TEXTGRAFT_CACHE": str(tmp_path)}
-    environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+    del environment["JAX_COMPILATION_CACHE_DIR"]
+    del environment["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"]
     subprocess.run([sys.executable, "-c", FROM_PYTHON], env=environment, cwd=tmp_path, check=True)
 
 

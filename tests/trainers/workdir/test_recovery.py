@@ -300,12 +300,7 @@ def test_after_kills_a_run_ends_as_an_unbroken_one(settings, tmp_path):
     def run(folder, moment):
         folder.mkdir(exist_ok=True)
         command = [sys.executable, script, str(moment), *flags(settings | fitted), "--workdir=run"]
-        environment = os.environ | {
-            "TEXTGRAFT_CACHE": "cache",
-            "JAX_NUM_CPU_DEVICES": "1",
-            "JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir,
-            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-        }
+        environment = os.environ | {"TEXTGRAFT_CACHE": "cache", "JAX_NUM_CPU_DEVICES": "1"}
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == (-signal.SIGKILL if moment else 0), done.stderr
         return done.stdout
