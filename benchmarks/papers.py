@@ -1,92 +1,53 @@
 """Runs the comparisons of docs/results.md, and prints their tables. Run it again to resume.
 
 python benchmarks/papers.py                  all of them
-python benchmarks/papers.py few_sst2 ...     some
+python benchmarks/papers.py cnn_sst2 ...     some
 """
 
 import argparse
 import json
-import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 from machine import LAUNCH
-from relabel import SMALL_BERT, UNGUIDED
+from relabel import SMALL_BERT
 from tabulate import tabulate
 
-from textgraft.augment.table import METHODS
-from textgraft.configs.schema import BERT_BASE, MINILM
+from textgraft.configs.schema import MINILM, Config
 from textgraft.configs.treemix import CONFIGS
 from textgraft.trainers.comparison import plots
 from textgraft.trainers.comparison.verdict import points
 
-FEW_SHOT = {"sst2": "--test-rows=600", "snips": "", "trec": ""}
-FOR_CLASSES = [name for name in METHODS if not name.startswith("mention_")]
-EVERY = ",".join([*FOR_CLASSES, *(f"{first}+smoothing" for first in ("treemix", "eda", "cbert"))])
-LSTM = (
-    "--config.generator.text=wikitext2 --config.generator.pretraining_epochs=1 "
-    "--config.generator.hidden=128"
-)
-SMALL = (  # A two-layer BERT, which is its own masked LM. It needs ten times BERT-base's rate.
-    f"--model={SMALL_BERT} --frozen-model={MINILM} --config.train.learning_rate=4e-4 --seeds=10"
-)
-AS_PUBLISHED = " ".join(f"--config.{key}={value}" for key, value in UNGUIDED.items())
-STACKED = f"--methods=smoothing,eda,eda+smoothing,cbert,cbert+smoothing {AS_PUBLISHED}"
-EQUAL = "--shots=10 --steps=150 --config.train.eval_every=15"
 AS_A_BENCHMARK = (
     "--learner=finetune --metric=accuracy --score-repeats --config.data.duplicates=exact "
-    "--config.data.use_label_names=false --config.augment.raw=true"
+    f"--config.data.use_label_names=false --config.augment.raw=true --frozen-model={MINILM}"
 )
-SMOOTHING = {
-    "smoothing": f"--protocol=paper {STACKED}",
-    "equal": f"{EQUAL} {STACKED}",
-    "scripts": "--protocol=paper --methods=smoothing --config.train.updates_per_batch=2 "
-    "--config.augment.options.dropout=false --config.augment.schedule=one_hot=1,0.5",
-    "guided": f"{EQUAL} --methods=cbert",
-    "cold": f"{EQUAL} --methods=smoothing --config.augment.options.temperature=0.5",
-    "hot": f"{EQUAL} --methods=smoothing --config.augment.options.temperature=2",
+UNGUIDED_CBERT = (
+    "--config.augment.options.cbert.guidance=0 --config.augment.options.cbert.always_replace=false"
+)
+FEW_SHOT = (  # A two-layer BERT, which is its own masked LM. It needs ten times BERT-base's rate.
+    f"--model={SMALL_BERT} --config.train.learning_rate=4e-4 --seeds=10 --shots=10 --steps=150 "
+    "--config.train.eval_every=15"
+)
+FEW_SHOT_METHODS = {
+    "equal": f"smoothing,eda,eda+smoothing,cbert,cbert+smoothing {UNGUIDED_CBERT}",
+    "guided": "cbert",
 }
+SAME_CONTROLS = {"guided": "equal"}
 GENERATIVE = "gpt2_context,bart_word,bart_span,back_translation,gpt3mix"
 WORD_LEVEL = (
-    f"--methods=synonym,contextual,contextual_label,cbert {AS_PUBLISHED} "
-    f"--config.generator.epochs=2 --frozen-model={MINILM} --seeds=5"
+    f"--methods=synonym,contextual,contextual_label,cbert {UNGUIDED_CBERT} "
+    "--config.generator.epochs=2 --config.generator.text=wikitext2 "
+    "--config.generator.pretraining_epochs=1 --config.generator.hidden=128"
 )
 
-WHOLE = {  # RTE's test labels are not public. As in the paper, its dev set takes their place.
-    "sst2": ("sst2", CONFIGS["treemix_glue_sst2"]),
-    "trec": ("trec", CONFIGS["treemix_trec"]),
-    "rte": (
-        "$TEXTGRAFT_DATA/rte/train.tsv --test=$TEXTGRAFT_DATA/rte/dev.tsv",
-        CONFIGS["treemix_rte"],
-    ),
-}
-"""TreeMix's datasets, each with the config that holds the paper's settings for it."""
 
-THREE_LAYERS = "sentence-transformers/paraphrase-MiniLM-L3-v2"
-FULL = {
-    "sst2": f"--methods=randmix,treemix --model={THREE_LAYERS} --config.train.eval_every=65",
-    "trec": "--methods=randmix,treemix --config.train.eval_every=47",
-    "rte": f"--methods=treemix --model={THREE_LAYERS} --config.train.eval_every=30",
-}
-ABLATIONS = {"class": "options.same_class=true", "synthetic": "originals=false"}
-VARIES = {
-    **dict.fromkeys(["guided", "cold", "hot"], "equal"),
-    **dict.fromkeys(ABLATIONS, "treemix"),
-}
-"""A group that changes only a method's settings has the same controls as the group it varies."""
-
-
-def whole(dataset: str) -> str:
-    rows, config = WHOLE[dataset]
-    return f"{rows} --config.augment.gamma={config.augment.gamma} --frozen-model={MINILM}"
-
-
-def treemix_protocol(dataset: str) -> str:
-    """The paper's schedule, for the two-layer BERT at ten times the rate."""
-    config = WHOLE[dataset][1]
+def treemix_protocol(dataset: str, config: Config) -> str:
+    """The paper's schedule, which is `config`'s, for the two-layer BERT at ten times the rate."""
     settings = {
+        "augment.gamma": config.augment.gamma,
         "data.fraction": 1,
         "model.max_length": config.model.max_length,
         "train.batch_size": config.train.batch_size,
@@ -95,40 +56,23 @@ def treemix_protocol(dataset: str) -> str:
         "train.learning_rate": f"{10 * config.train.learning_rate:g}",
     }
     flags = " ".join(f"--config.{key}={value}" for key, value in settings.items())
-    return f"{whole(dataset)} --methods=treemix --protocol=paper --model={SMALL_BERT} {flags}"
+    return f"{dataset} --methods=treemix --protocol=paper --model={SMALL_BERT} {flags}"
 
 
 COMPARISONS = {
+    "treemix_trec": treemix_protocol("trec", CONFIGS["treemix_trec"]),
     **{
-        f"few_{name}": f"{name} {rows} --shots=10 --model={BERT_BASE} "
-        "--methods=treemix,smoothing,cbert,frozen+treemix"
-        for name, rows in FEW_SHOT.items()
+        f"{group}_{name}": f"{name} {FEW_SHOT} --methods={methods}"
+        for group, methods in FEW_SHOT_METHODS.items()
+        for name in ("sst2", "snips", "trec")
     },
     **{
-        f"paper_{name}": f"{name} {rows} --protocol=paper --methods=duplicate"
-        for name, rows in FEW_SHOT.items()
-    },
-    **{
-        f"{group}_{name}": f"{name} {SMALL} {flags}"
-        for group, flags in SMOOTHING.items()
-        for name in FEW_SHOT
-    },
-    "every_sst2": f"sst2 --test-rows=600 --shots=10 --steps=50 --methods={EVERY} {LSTM}",
-    "generative_sst2": f"sst2 --shots=10 --steps=50 --methods={GENERATIVE} --seeds=10 "
-    f"--frozen-model={MINILM} --config.train.eval_every=5",
-    **{
-        f"{model}_{name}": f"{name} --model={model} {LSTM} {WORD_LEVEL} "
-        f"--config.train.eval_every={every}"
+        f"{model}_{name}": f"{name} --model={model} {WORD_LEVEL} --config.train.eval_every={every}"
         for model in ("cnn", "lstm")
         for name, every in {"sst2": 217, "trec": 154}.items()
     },
-    **{f"full_{name}": f"{whole(name)} {flags}" for name, flags in FULL.items()},
-    **{f"treemix_{name}": treemix_protocol(name) for name in WHOLE},
-    **{
-        f"{group}_{name}": f"{treemix_protocol(name)} --config.augment.{setting}"
-        for group, setting in ABLATIONS.items()
-        for name in ("sst2", "trec")
-    },
+    "generative_sst2": f"sst2 --shots=10 --steps=50 --methods={GENERATIVE} --seeds=10 "
+    "--config.train.eval_every=5",
 }
 
 
@@ -170,9 +114,9 @@ def main() -> None:
     groups: dict[str, dict[str, dict]] = {}
     for name in flags.names or COMPARISONS:
         workdir, (group, dataset) = flags.workdir / name, name.split("_")
-        if group in VARIES:
-            reuse_controls(flags.workdir / f"{VARIES[group]}_{dataset}", workdir)
-        command = ["compare", "--seeds=3", *map(os.path.expandvars, COMPARISONS[name].split())]
+        if group in SAME_CONTROLS:
+            reuse_controls(flags.workdir / f"{SAME_CONTROLS[group]}_{dataset}", workdir)
+        command = ["compare", "--seeds=3", *COMPARISONS[name].split()]
         command += [f"--seeds={flags.seeds}"] if flags.seeds else []
         command += AS_A_BENCHMARK.split()
         subprocess.run([sys.executable, LAUNCH, *command, "--workdir", workdir], check=True)

@@ -32,8 +32,7 @@ SMALL_BERT = "google/bert_uncased_L-2_H-128_A-2"
 SHOTS = {"trec": 10, "snips": 10, "tweet_emotion": 10, "sst2": 50}
 SEEDS = {"trec": 20, "snips": 10, "tweet_emotion": 20, "sst2": 10}  # More where runs vary more.
 COPIES = 1200  # Of all rows together.
-PAPERS = ("treemix", "cbert", "eda")
-UNGUIDED = {"augment.options.cbert.guidance": 0, "augment.options.cbert.always_replace": False}
+PAPERS = ("treemix", "eda")
 METHODS = ["duplicate", *(name + suffix for name in PAPERS for suffix in ("", "+relabel"))]
 PAIRS = [
     *((name, "duplicate") for name in PAPERS),
@@ -53,20 +52,20 @@ def run(name: str, seed: int, methods: list[str]) -> dict[str, str]:
     test, models = dataset(name).test, {}
     for method in methods:
         settings = {
-            **{"model.name": SMALL_BERT, "seed": seed, "augment.method": method},
-            **{"train.steps": 150, "train.batch_size": 16, "train.learning_rate": 5e-4},
-            **{
-                "augment.offline": True,
-                "augment.raw": True,
-                "generator.copies": COPIES // len(rows),
-            },
-            **(UNGUIDED if "cbert" in method else {}),
-            **{
-                "generator.batch_size": 8,
-                "generator.teacher_model": MINILM if "+" in method else None,
-            },
+            "seed": seed,
+            "model.name": SMALL_BERT,
+            "train.steps": 150,
+            "train.batch_size": 16,
+            "train.learning_rate": 5e-4,
+            "augment.method": method,
+            "augment.offline": True,
+            "augment.raw": True,
+            "generator.copies": COPIES // len(rows),
+            "generator.batch_size": 8,
+            "generator.teacher_model": MINILM if "+" in method else None,
+            "generator.calibrate_teacher": False,
         }
-        config = configs.load("plain", settings | {"generator.calibrate_teacher": False})
+        config = configs.load("plain", settings)
         chain = check(config, rows)
         models[method] = fit(config, rows, chain=chain).model
         if chain.teacher:
