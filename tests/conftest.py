@@ -67,7 +67,7 @@ def private_cache(tmp_path_factory):
 def programs_stay_compiled():
     """A test that counts compilations may not lose its programs because of the tests before it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("textgraft.trainers.runtime.memory._MOST_MAPPINGS", Path(os.devnull))
+        patch.setattr("textgraft.trainers.runtime.memory._MAPPINGS", Path(os.devnull))
         yield
 
 

@@ -5,11 +5,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from flax import nnx
-
 from ...errors import UserError
 from ..hf.hub import Supported, check_settings, read_config
 from ..hf.weights import WeightNames, Weights
+from ..layers.abstract import abstract_network
 from ..layers.blocks import ACTIVATIONS
 from . import names
 from .transformer import Transformer, TransformerConfig
@@ -135,4 +134,4 @@ def _open(name: str) -> tuple[Transformer, Weights]:
         or (config.get("tie_word_embeddings", True) and not weights.has(("output", "kernel"))),
         output_bias=arch.output_bias and weights.has(("bias",)),
     )
-    return nnx.eval_shape(lambda: Transformer(stored, nnx.Rngs(0))), weights
+    return abstract_network(lambda rngs: Transformer(stored, rngs)), weights

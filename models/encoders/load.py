@@ -4,7 +4,6 @@ import dataclasses
 import functools
 
 import numpy as np
-from flax import nnx
 
 from ...errors import UserError
 from ...storage import digest
@@ -18,6 +17,7 @@ from ..hf.hub import (
 )
 from ..hf.tokenizer import Tokenizer, check_size, load_tokenizer
 from ..hf.weights import Weights
+from ..layers.abstract import abstract_network
 from .bert import Architecture, Classifier, Encoder, MaskedLM, Tagger
 from .e5 import e5_prompt
 from .families import FAMILIES
@@ -73,7 +73,7 @@ class Pretrained:
     def encoder(self, depth: int | None = None) -> Encoder:
         """The encoder, or its lowest `depth` layers."""
         lower = self._lower(depth)
-        abstract = nnx.eval_shape(lambda: self.family.encoder(lower, nnx.Rngs(0)))
+        abstract = abstract_network(lambda rngs: self.family.encoder(lower, rngs))
         return self._weights().fill(abstract, within=("encoder",))
 
     def word_table(self) -> np.ndarray:
@@ -116,7 +116,7 @@ class Pretrained:
         """See `load_classifier`."""
         weights, new = self._weights(), []
         count = classes or len(weights.read(("output", "bias")))
-        abstract = nnx.eval_shape(lambda: self.family.classifier(self.arch, count, nnx.Rngs(0)))
+        abstract = abstract_network(lambda rngs: self.family.classifier(self.arch, count, rngs))
         if classes is not None:
             new = ["output"]
             if not weights.has(("pooler", "kernel")):
@@ -138,7 +138,7 @@ class Pretrained:
         """
         arch = self._lower(depth)
         weights = Weights(self.name, self.family.tagger_names, self.arch.depth)
-        abstract = nnx.eval_shape(lambda: self.family.tagger(arch, tags, intents, nnx.Rngs(0)))
+        abstract = abstract_network(lambda rngs: self.family.tagger(arch, tags, intents, rngs))
         new = ["intent"] if keep_head else ["intent", "output"]
         if not weights.has(("transform", "kernel")):
             new += ["transform", "norm"]
@@ -157,7 +157,7 @@ class Pretrained:
             raise UserError(
                 f"{self.name} does not tie its output matrix to its word table; ours does."
             )
-        return nnx.eval_shape(lambda: self.family.masked_lm(self.arch, self.tokenizer, nnx.Rngs(0)))
+        return abstract_network(lambda rngs: self.family.masked_lm(self.arch, self.tokenizer, rngs))
 
     def _lower(self, depth: int | None) -> Architecture:
         depth = self.arch.depth if depth is None else depth

@@ -19,6 +19,7 @@ from jaxtyping import Array, Float, Int
 
 from ...errors import Damaged, UserError
 from ..hf.weights import write_tensors
+from ..layers.abstract import abstract_network
 from ..layers.blocks import Key, dropout, gelu, split
 from ..layers.lstm import LSTM
 from . import chart
@@ -131,7 +132,7 @@ def load_head(path: Path) -> SpanHead:
                 raise UserError(f"{path} was written by a newer textgraft. Upgrade to read it.")
             fields = metadata["shape"]
             shape = HeadShape(**fields | {"categories": tuple(fields["categories"])})
-            head = nnx.eval_shape(lambda: SpanHead(shape, nnx.Rngs(0)))
+            head = abstract_network(lambda rngs: SpanHead(shape, rngs))
             for name, value in nnx.to_flat_state(nnx.state(head)):
                 tensor = file.get_tensor(".".join(map(str, name)))
                 value.set_value(jax.device_put(tensor.astype(np.float32)))

@@ -27,6 +27,7 @@ from ...models import load_classifier
 from ...models.encoders.load import Pretrained
 from ...models.encoders.save import save_classifier
 from ...models.hf.weights import read_tensors, write_tensors
+from ...models.layers.abstract import abstract_network
 from ...models.tasks import Logits
 from ...models.word_level.classifiers import WORD_CLASSIFIERS
 from ..evaluation.calibration import Calibration
@@ -130,7 +131,7 @@ def load(folder: Path, schema: Schema, record: Mapping[str, Any]) -> FineTuned:
     if not (kind := WORD_CLASSIFIERS.get(config.name)):
         classifier = load_classifier(config.name, dtype=record["dtype"])
         return FineTuned(classifier, tokenizer, schema, config)
-    abstract = nnx.eval_shape(lambda: kind(len(tokenizer), len(classes), 0.0, nnx.Rngs(0)))
+    abstract = abstract_network(lambda rngs: kind(len(tokenizer), len(classes), 0.0, rngs))
     weights = jax.device_put(read_tensors(folder / _WEIGHTS, list(by_path(abstract))))
     network = jax.tree.unflatten(jax.tree.structure(abstract), weights)
     return FineTuned(network, tokenizer, schema, config)

@@ -6,9 +6,10 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 from jaxtyping import Float
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 _SHORT_PRODUCT = 5e8  # Multiplications.
+_POOLS = ThreadpoolController()  # Finding them takes longer than a small regression does.
 
 
 class Regression(NamedTuple):
@@ -42,7 +43,8 @@ def regress(
 
     options = {"maxiter": 2000, "gtol": 1e-7, "ftol": 1e-12}
     # NumPy and SciPy each have a pool of threads, and in short products the two only compete.
-    with threadpool_limits(1 if inputs.size * shape[1] < _SHORT_PRODUCT else None, "blas"):
+    threads = 1 if inputs.size * shape[1] < _SHORT_PRODUCT else None
+    with _POOLS.limit(limits=threads, user_api="blas"):
         found = scipy.optimize.minimize(
             loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options
         ).x.reshape(shape)
