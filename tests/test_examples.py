@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from textgraft.trainers.learners import contrastive
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -68,6 +70,8 @@ def test_the_new_mixing_method_joins_two_rows_and_weighs_their_labels(capsys):
 def test_the_notebook_runs(hub_model, tmp_path, monkeypatch):
     hub_model("sentence-transformers/all-MiniLM-L6-v2")
     monkeypatch.chdir(tmp_path)
+    defaults, briefly = contrastive.defaults, {"train.min_steps": 1, "train.epochs": 1}
+    monkeypatch.setattr(contrastive, "defaults", lambda *given: defaults(*given) | briefly)
     cells, names = json.loads((ROOT / "examples" / "tour.ipynb").read_bytes())["cells"], {}
     for cell in cells:
         if cell["cell_type"] == "code":
