@@ -15,7 +15,7 @@ treemix = augment.with_originals(augment.treemix(max_ratio=0.3))
 both = augment.chain(treemix, augment.smoothing(lm, one_hot=0.5))
 donors = data.Donors(corpus, both)
 model = models.load_classifier(NAME, classes=2)
-optimiser = optax.adamw(5e-4)
+optimiser = optax.adamw(1e-3)
 
 
 @jax.jit
@@ -36,9 +36,9 @@ def step(model, moments, augmentation, key, batch):
 
 
 moments, rng = optimiser.init(model), np.random.default_rng(0)
-for number in range(48):
+for number in range(24):
     rows = rng.choice(len(corpus), 8, replace=False)
     batch = corpus.batch(rows, donors=donors.draw(rows, copy=number), copy=number)
     model, moments, value, batch = step(model, moments, both, jax.random.key(number), batch)
-    if number % 4 == 0:
+    if number % 2 == 0:
         print(f"loss {value:.3f}  {data.render(corpus, batch)[-1]}  {batch.labels[-1]}")
