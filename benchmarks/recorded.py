@@ -34,10 +34,13 @@ class Run(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """`right_at_best` is for a run that also scores the test rows as it trains."""
+    """`right_at_best` is for a run that also scores the test rows as it trains.
+
+    A teacher chooses its own number of updates, and gives None.
+    """
 
     right: Bool[np.ndarray, " row"]
-    updates: int
+    updates: int | None
     dtype: str
     right_at_best: Bool[np.ndarray, " row"] | None = None
 

@@ -2,6 +2,7 @@
 
 python benchmarks/relabel.py                  all of the datasets
 python benchmarks/relabel.py trec snips ...   some
+python benchmarks/relabel.py --table          the seeds that have finished
 
 Each seed draws new training rows. A two-layer BERT is fine-tuned on them with every method, for the
 same updates. A method edits as in its paper, and makes the same texts with `relabel` and without.
@@ -13,7 +14,8 @@ import functools
 from pathlib import Path
 
 import numpy as np
-from recorded import mean_gain
+import recorded
+from recorded import Outcome, Run, mean_gain
 from tabulate import tabulate
 
 from textgraft import configs, data
@@ -26,14 +28,15 @@ from textgraft.trainers.comparison.verdict import points
 from textgraft.trainers.fit import check, fit
 from textgraft.trainers.learners.embedding import remembering_vectors
 from textgraft.trainers.runtime import memory
-from textgraft.trainers.workdir.records import read_json, write_json
 
 SMALL_BERT = "google/bert_uncased_L-2_H-128_A-2"
 SHOTS = {"trec": 10, "snips": 10, "tweet_emotion": 10, "sst2": 50}
 SEEDS = {"trec": 20, "snips": 10, "tweet_emotion": 20, "sst2": 10}  # More where runs vary more.
+STEPS = 150
 COPIES = 1200  # Of all rows together.
 PAPERS = ("treemix", "eda")
 METHODS = ["duplicate", *(name + suffix for name in PAPERS for suffix in ("", "+relabel"))]
+ARMS = [*METHODS, "teacher"]
 PAIRS = [
     *((name, "duplicate") for name in PAPERS),
     *((f"{name}+relabel", "duplicate") for name in PAPERS),
@@ -46,32 +49,32 @@ def dataset(name: str) -> Dataset:
     return read_dataset(data.DataConfig(name=name, use_label_names=True))
 
 
-def run(name: str, seed: int, methods: list[str]) -> dict[str, str]:
-    """For each method and the teacher, a 1 for each test row that it gets right."""
-    rows = take_shots(dataset(name).train, SHOTS[name], np.random.default_rng(seed), "train")
-    test, models = dataset(name).test, {}
-    for method in methods:
-        settings = {
-            "seed": seed,
-            "model.name": SMALL_BERT,
-            "train.steps": 150,
-            "train.batch_size": 16,
-            "train.learning_rate": 5e-4,
-            "augment.method": method,
-            "augment.offline": True,
-            "augment.raw": True,
-            "generator.copies": COPIES // len(rows),
-            "generator.batch_size": 8,
-            "generator.teacher_model": MINILM if "+" in method else None,
-            "generator.calibrate_teacher": False,
-        }
-        config = configs.load("plain", settings)
-        chain = check(config, rows)
-        models[method] = fit(config, rows, chain=chain).model
-        if chain.teacher:
-            models["teacher"] = chain.teacher
-    guesses = {method: model.logits(test.texts).argmax(axis=1) for method, model in models.items()}
-    return {method: "".join(map(str, 1 * (own == test.labels))) for method, own in guesses.items()}
+def make(run: Run) -> Outcome:
+    own = dataset(run.dataset)
+    rows = take_shots(own.train, SHOTS[run.dataset], np.random.default_rng(run.seed), "train")
+    method = METHODS[-1] if run.arm == "teacher" else run.arm
+    settings = {
+        "seed": run.seed,
+        "model.name": SMALL_BERT,
+        "train.steps": STEPS,
+        "train.batch_size": 16,
+        "train.learning_rate": 5e-4,
+        "augment.method": method,
+        "augment.offline": True,
+        "augment.raw": True,
+        "generator.copies": COPIES // len(rows),
+        "generator.batch_size": 8,
+        "generator.teacher_model": MINILM if "+" in method else None,
+        "generator.calibrate_teacher": False,
+    }
+    config = configs.load("plain", settings)
+    chain = check(config, rows)
+    if run.arm == "teacher":
+        model, updates = chain.teacher, None
+    else:
+        model, updates = fit(config, rows, chain=chain).model, STEPS
+    right = model.logits(own.test.texts).argmax(axis=1) == own.test.labels
+    return Outcome(right, updates, config.model.precision)
 
 
 def table(scores: dict[str, Scores]) -> str:
@@ -93,28 +96,23 @@ def table(scores: dict[str, Scores]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(SHOTS))
+    parser.add_argument("--table", action="store_true")
     parser.add_argument("--seeds", type=int, help="for every dataset")
-    parser.add_argument("--workdir", type=Path, default=Path("runs/relabel"))
+    parser.add_argument("--results", type=Path, default=recorded.RESULTS)
     flags = parser.parse_args()
     if unknown := set(flags.names) - set(SHOTS):
         parser.error(f"unknown names: {', '.join(unknown)}")
-    memory.tune_process()
-    flags.workdir.mkdir(parents=True, exist_ok=True)
-    names, done = flags.names or SHOTS, {}
-    seeds = {name: range(flags.seeds or SEEDS[name]) for name in names}
-    cells = sorted((seed, name) for name in names for seed in seeds[name])
-    for seed, name in cells:
-        path = flags.workdir / f"{name}-{seed}.json"
-        done[name, seed] = stored = read_json(path) or {}
-        if missing := [method for method in METHODS if method not in stored]:
-            done[name, seed] = write_json(path, stored | run(name, seed, missing))
-        print(f"{name}, seed {seed} is done.", flush=True)
-        memory.release_memory()
-
-    def right(name: str, method: str) -> np.ndarray:
-        return np.array([[*done[name, seed][method]] for seed in seeds[name]], float)
-
-    print(table({n: Scores({m: right(n, m) for m in [*METHODS, "teacher"]}) for n in names}))
+    names, path = flags.names or SHOTS, flags.results / "relabel.jsonl"
+    if not flags.table:
+        memory.tune_process()
+        cells = sorted((seed, name) for name in names for seed in range(flags.seeds or SEEDS[name]))
+        runs = [Run(name, arm, seed) for seed, name in cells for arm in ARMS]
+        recorded.run_missing(path, runs, make)
+    lines = recorded.read(path)
+    scores = {name: recorded.paired(lines, name, ARMS) for name in names}
+    if few := [name for name, own in scores.items() if not own or own.runs < 2]:
+        parser.exit(1, f"The table needs two finished seeds of {', '.join(few)}.\n")
+    print(table(scores))
 
 
 if __name__ == "__main__":
