@@ -1,5 +1,6 @@
 """Logistic regression, multinomial or one-vs-rest, on soft labels and weighted rows."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from jaxtyping import Float
 from threadpoolctl import ThreadpoolController
 
 _SHORT_PRODUCT = 5e8  # Multiplications.
-_POOLS = ThreadpoolController()  # Finding them takes longer than a small regression does.
+_pools = functools.cache(ThreadpoolController)  # Finding them is slower than a small regression.
 
 
 class Regression(NamedTuple):
@@ -44,7 +45,7 @@ def regress(
     options = {"maxiter": 2000, "gtol": 1e-7, "ftol": 1e-12}
     # NumPy and SciPy each have a pool of threads, and in short products the two only compete.
     threads = 1 if inputs.size * shape[1] < _SHORT_PRODUCT else None
-    with _POOLS.limit(limits=threads, user_api="blas"):
+    with _pools().limit(limits=threads, user_api="blas"):
         found = scipy.optimize.minimize(
             loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options
         ).x.reshape(shape)
