@@ -52,7 +52,7 @@ def dataset(name: str) -> Dataset:
 def make(run: Run) -> Outcome:
     own = dataset(run.dataset)
     rows = take_shots(own.train, SHOTS[run.dataset], np.random.default_rng(run.seed), "train")
-    method = METHODS[-1] if run.arm == "teacher" else run.arm
+    method = "eda+relabel" if run.arm == "teacher" else run.arm
     settings = {
         "seed": run.seed,
         "model.name": SMALL_BERT,
