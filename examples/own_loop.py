@@ -9,7 +9,8 @@ from textgraft import augment, data, models
 NAME = "google/bert_uncased_L-2_H-128_A-2"
 train = data.load_splits(data.DataConfig(name="demo"), seed=0).train
 texts, lm = [text for (text,) in train.texts[:16]], models.load_masked_lm(NAME)
-corpus = data.encode(texts, train.labels[:16], lm.tokenizer, parses=data.parse_texts(texts))
+parses = data.parse_texts(texts)
+corpus = data.encode(texts, train.labels[:16], lm.tokenizer, parses=parses, max_length=32)
 
 treemix = augment.with_originals(augment.treemix(max_ratio=0.3))
 both = augment.chain(treemix, augment.smoothing(lm, one_hot=0.5))

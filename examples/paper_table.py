@@ -15,7 +15,7 @@ with tempfile.TemporaryDirectory() as workdir:
         *(sys.executable, "-m", "textgraft.launch", "compare", "demo", f"--workdir={workdir}"),
         *("--methods=smooth_graft.py:smooth_graft(one_hot=0.1|0.5)", "--against=treemix"),
         *("--learner=finetune", f"--model={MODEL}", f"--frozen-model={MODEL}"),
-        *("--seeds=2", "--steps=10", "--config.train.learning_rate=1e-3"),
+        *("--shots=8", "--seeds=2", "--steps=10", "--config.train.learning_rate=1e-3"),
     ]
     here = Path(__file__).parent
     shards = [subprocess.Popen([*command, f"--shard={i}/2"], cwd=here) for i in range(2)]
